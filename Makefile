@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+#
+#   make                  the library and the examples
+#   make demo             run the job queue example
+#   make install          headers, libraries and marklock.pc; PREFIX=, DESTDIR=; also uninstall
+#   make module           marklock.ko for the running kernel, or for KDIR=; never loads it
+#   make vm CMD='...'     run a command in a guest with the module loaded; KERNEL=, TIMEOUT=
+#   make test             the selftests, on the host and in a guest of each kernel; TESTS=
+#   make test-host        only on the host; test-vm only in the guest of KERNEL=
+#   make bench            marklock beside other locks
+#   make lint             formatting, static analysis and warnings; `make format` reformats
+#   make clean            remove what was compiled; distclean removes the downloads too
+#
+# BUILD=build/NAME keeps a second tree, for other CC, CFLAGS or LDFLAGS.
+
+VERSION := 0.1.0
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= $(CFLAGS)
+PKG_CONFIG ?= pkg-config
+
+# What does not depend on the user's flags, and so serves every BUILD: downloads, guests' modules.
+CACHE := build
+
+ML_WARNINGS := -Wall -Wextra
+ML_CPPFLAGS = -Iuapi -Ilib/include -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 $(CPPFLAGS)
+ML_CFLAGS = -std=gnu11 -pthread $(ML_WARNINGS) $(CFLAGS)
+ML_CXXFLAGS = -std=c++17 -pthread $(ML_WARNINGS) $(CXXFLAGS)
+# For programs one directory below $(BUILD).
+ML_LDLIBS = -L$(BUILD) -lmarklock -Wl,-rpath,'$$ORIGIN/..' -pthread
+
+# Prints one short line for a step, or its whole command with V=1.
+step = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;) mkdir -p $(@D);
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.PHONY: all clean distclean
+
+all:
+
+include lib/build.mk
+include tools/build.mk
+include tools/packaging/install.mk
+-include tools/bench/build.mk
+
+# A rule that uses a group's packages lists need-GROUP after its `|`.
+NEEDS := $(addprefix need-,build test vm lint bench)
+.PHONY: $(NEEDS)
+$(NEEDS): need-%:
+	@tools/packaging/need $*
+
+$(BUILD)/obj/%.o: %.c | need-build
+	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(ML_CFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.cc | need-build
+	$(call step,CXX) $(CXX) $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
+
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+
+clean:
+	rm -rf $(addprefix $(BUILD)/,obj examples selftests bench lint kmod libmarklock.* marklock.ko)
+
+distclean: clean
+	rm -rf $(CACHE)

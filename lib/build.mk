@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: MIT
+# The shared and the static library, from one set of objects.
+
+LIB_SRCS := $(wildcard lib/*.c)
+LIB_OBJS := $(LIB_SRCS:%.c=$(BUILD)/obj/%.o)
+
+LIB_SONAME := libmarklock.so.$(firstword $(subst ., ,$(VERSION)))
+LIB_FILE := libmarklock.so.$(VERSION)
+LIB_SO := $(BUILD)/libmarklock.so
+LIB_A := $(BUILD)/libmarklock.a
+
+# Expanded in recipes only, by when need-build has installed pkg-config and liburcu.
+URCU_CFLAGS = $(shell $(PKG_CONFIG) --cflags liburcu-bp)
+URCU_LIBS = $(shell $(PKG_CONFIG) --libs liburcu-bp)
+
+# nodelete: threads keep pointers into the library until they exit, so dlclose() must leave it.
+LIB_LDFLAGS := -shared -Wl,-soname,$(LIB_SONAME) -Wl,--version-script=lib/marklock.map \
+	-Wl,-z,nodelete -Wl,-z,now -Wl,-z,defs -Wl,-Bsymbolic-functions
+
+all: $(LIB_SO) $(LIB_A)
+
+$(LIB_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden $(URCU_CFLAGS)
+
+$(BUILD)/$(LIB_FILE): $(LIB_OBJS) lib/marklock.map
+	$(call step,LD) $(CC) $(ML_CFLAGS) $(LIB_LDFLAGS) $(LDFLAGS) -o $@ $(LIB_OBJS) $(URCU_LIBS)
+
+$(BUILD)/$(LIB_SONAME): $(BUILD)/$(LIB_FILE)
+	@ln -sf $(<F) $@
+
+$(LIB_SO): $(BUILD)/$(LIB_SONAME)
+	@ln -sf $(<F) $@
+
+$(LIB_A): $(LIB_OBJS)
+	$(call step,AR) rm -f $@; $(AR) rcs $@ $^
