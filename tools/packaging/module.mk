@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+# The module: for the kernel in KDIR, and for each of the Debian kernels that the guests boot.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KERNELS := 6.1 6.12
+
+KMOD_SRCS := $(wildcard kmod/*.c)
+KMOD_DEPS := Kbuild kmod $(KMOD_SRCS) $(wildcard kmod/*.h uapi/marklock/*.h)
+
+# Kbuild must not inherit this command line: CC= and CFLAGS= are meant for user code.
+MAKEOVERRIDES :=
+
+# $(call kbuild,HEADERS,DIR): the start of a command that builds in DIR.
+kbuild = MAKE=$(MAKE) tools/packaging/kbuild $(1) $(2) $(if $(V),V=1,-s)
+
+# Debian's kernels are known, so any warning is ours. BTF would need pahole, and 6.1 gives none.
+debian_kbuild = $(call kbuild,$(CACHE)/kernel/$(1)/headers,$(2)) \
+	W=1 KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES=
+
+.PHONY: module
+module: | need-build
+	+$(call kbuild,$(KDIR),$(BUILD)/kmod/local)
+	cp $(BUILD)/kmod/local/marklock.ko $(BUILD)/marklock.ko
+
+$(KERNELS:%=$(CACHE)/kernel/%/vmlinuz): $(CACHE)/kernel/%/vmlinuz: | need-vm
+	@selftests/guest/fetch kernel $* $(@D)
+
+$(CACHE)/kmod/%/marklock.ko: $(KMOD_DEPS) $(CACHE)/kernel/%/vmlinuz | need-build need-vm
+	+$(call step,KBUILD) $(call debian_kbuild,$*,$(@D)) && touch $@
