@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0
+# make vm CMD='...'
+
+KERNEL ?= 6.12
+
+ifneq ($(words $(KERNEL)) $(filter $(KERNELS),$(KERNEL)),1 $(KERNEL))
+$(error KERNEL is '$(KERNEL)', but must be one of: $(KERNELS))
+endif
+
+# CMD reaches the guest's shell as typed: unexpanded here, and passed through the environment.
+override CMD := $(value CMD)
+
+ifneq ($(filter vm,$(MAKECMDGOALS)),)
+ifeq ($(CMD),)
+$(error say what to run, as in: make vm CMD='make demo')
+endif
+endif
+
+# The guest has no network and compiles slowly, so whatever it might run is built beforehand.
+.PHONY: vm
+vm: export GUEST_COMMAND := $(CMD)
+vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
+	@BUILD=$(BUILD) selftests/guest/boot $(KERNEL) "$$GUEST_COMMAND"
