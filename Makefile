@@ -42,6 +42,10 @@ all:
 include lib/build.mk
 include tools/build.mk
 include tools/packaging/install.mk
+include tools/packaging/module.mk
+include selftests/guest/build.mk
+include selftests/build.mk
+include tools/packaging/lint.mk
 -include tools/bench/build.mk
 
 # A rule that uses a group's packages lists need-GROUP after its `|`.

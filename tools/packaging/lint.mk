@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+# make lint, and its parts: lint-format, lint-shell, lint-warnings, lint-sparse and lint-tidy.
+# tidy/FILE runs clang-tidy on one file.
+
+sources = $(sort $(shell find $(1) -type f \( $(2) \)))
+
+CODE_DIRS := $(wildcard uapi kmod lib selftests tools)
+FORMATTED = $(call sources,$(CODE_DIRS),-name '*.[ch]' -o -name '*.cc')
+SCRIPTS = $(shell grep -rlE '^#!.*(/| |/ba)sh$$' .ci $(CODE_DIRS))
+
+BENCH_LINTED := $(wildcard tools/bench/*.c tools/bench/*.cc)
+USER_SRCS := $(LIB_SRCS) $(EXAMPLE_SRCS) $(BENCH_LINTED) $(TEST_SRCS)
+
+LINTS := $(addprefix lint-,format shell warnings sparse tidy)
+TIDY_USER := $(USER_SRCS:%=tidy/%)
+TIDY_KMOD := $(KMOD_SRCS:%=tidy/%)
+SPARSE_KMOD := $(KERNELS:%=sparse-kmod-%)
+
+.PHONY: format lint $(LINTS) $(TIDY_USER) $(TIDY_KMOD) sparse-user $(SPARSE_KMOD)
+
+lint: $(LINTS)
+
+format: | need-lint
+	@clang-format -i $(FORMATTED)
+
+lint-format: | need-lint
+	@clang-format --dry-run -Werror $(FORMATTED)
+
+lint-shell: | need-lint
+	@shellcheck $(SCRIPTS)
+
+# The guests' modules are always built with W=1 and -Werror.
+lint-warnings: $(HARNESS) $(KERNELS:%=$(CACHE)/kmod/%/marklock.ko) | need-test need-bench
+	@$(MAKE) -s V=1 BUILD=$(BUILD)/lint ML_WARNINGS='$(ML_WARNINGS) -Werror' \
+		$(patsubst %,$(BUILD)/lint/obj/%.o,$(basename $(USER_SRCS)))
+
+lint-sparse: sparse-user $(SPARSE_KMOD)
+
+sparse-user: | need-build need-lint need-bench
+	@for file in $(filter lib/%.c tools/%.c,$(USER_SRCS)); do \
+		cgcc -no-compile -Wsparse-error -std=gnu11 $(ML_CPPFLAGS) $$file || status=1; \
+	done; exit $$status
+
+$(SPARSE_KMOD): sparse-kmod-%: $(CACHE)/kernel/%/vmlinuz | need-build need-lint
+	+@$(call debian_kbuild,$*,$(CACHE)/kmod/sparse-$*) C=2 CF=-Wsparse-error
+
+lint-tidy: $(TIDY_USER) $(TIDY_KMOD)
+
+TIDY := clang-tidy --quiet
+
+$(TIDY_USER): tidy/%: $(HARNESS) | need-build need-test need-lint need-bench
+	@$(TIDY) $* -- $(if $(filter %.cc,$*),-std=c++17,-std=gnu11) $(ML_WARNINGS) \
+		-fno-caret-diagnostics $(ML_CPPFLAGS) $(TEST_CPPFLAGS)
+
+# Kbuild's own flags are gcc's, so clang gets only those that decide what the source means.
+TIDY_KERNEL := $(CACHE)/kernel/6.1
+TIDY_KMOD_FLAGS = -std=gnu11 -O2 -nostdinc -fno-caret-diagnostics -Wall \
+	-D__KERNEL__ -DMODULE -DKBUILD_MODNAME='"marklock"' -DCC_USING_FENTRY \
+	$(foreach tree,$(wildcard $(TIDY_KERNEL)/usr/src/linux-headers-*), \
+		$(foreach dir,arch/x86/include include, \
+			$(addprefix -isystem $(tree)/$(dir),/ /generated /uapi /generated/uapi))) \
+	-include linux/kconfig.h -include linux/compiler_types.h -Iuapi -Ikmod -include kmod/compat.h
+
+$(TIDY_KMOD): tidy/%: $(TIDY_KERNEL)/vmlinuz | need-lint
+	@$(TIDY) $* -- $(TIDY_KMOD_FLAGS)
