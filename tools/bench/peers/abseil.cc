@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+/* Abseil's Mutex and CondVar. */
+#include <absl/synchronization/mutex.h>
+
+#include <cstdint>
+#include <new>
+
+/* Every peer has a struct object of its own, which in C++ must not be visible to the linker. */
+namespace
+{
+
+struct object {
+	volatile uint64_t count;
+	absl::Mutex lock;
+};
+
+struct monitor {
+	struct object object;
+	absl::CondVar condition;
+};
+
+} // namespace
+
+static inline void enter(struct object *object)
+{
+	object->lock.Lock();
+}
+
+static inline bool try_enter(struct object *object)
+{
+	return object->lock.TryLock();
+}
+
+static inline void leave(struct object *object)
+{
+	object->lock.Unlock();
+}
+
+static inline void init_condition(void *monitor)
+{
+	new (&static_cast<struct monitor *>(monitor)->condition) absl::CondVar;
+}
+
+static inline void await(struct monitor *monitor)
+{
+	monitor->condition.Wait(&monitor->object.lock);
+}
+
+static inline void notify(struct monitor *monitor)
+{
+	monitor->condition.Signal();
+}
+
+static inline void notify_all(struct monitor *monitor)
+{
+	monitor->condition.SignalAll();
+}
+
+#include "loops.h"
+
+static void init(void *memory, enum need)
+{
+	/* A library built without NDEBUG would otherwise track the order of all locks. */
+	absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+	new (&static_cast<struct object *>(memory)->lock) absl::Mutex;
+}
+
+const struct peer peer_abseil = {
+	.name = "Abseil",
+	.meets = NEED_PLAIN | NEED_CLASS,
+	.loops = &loops,
+	.init = init,
+	.map_region = nullptr,
+	.hashes = nullptr,
+	.backend = nullptr,
+	.barriers = nullptr,
+};

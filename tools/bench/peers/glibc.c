@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+/* glibc's mutexes: normal, adaptive, recursive, and robust between processes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "../util.h"
+
+struct object {
+	volatile uint64_t count;
+	pthread_mutex_t lock;
+};
+
+struct monitor {
+	struct object object;
+	pthread_cond_t condition;
+};
+
+static inline void enter(struct object *object)
+{
+	must(pthread_mutex_lock(&object->lock), "pthread_mutex_lock");
+}
+
+static inline bool try_enter(struct object *object)
+{
+	return !pthread_mutex_trylock(&object->lock);
+}
+
+static inline void leave(struct object *object)
+{
+	must(pthread_mutex_unlock(&object->lock), "pthread_mutex_unlock");
+}
+
+static inline void init_condition(void *monitor)
+{
+	must(pthread_cond_init(&((struct monitor *)monitor)->condition, NULL), "pthread_cond_init");
+}
+
+static inline void await(struct monitor *monitor)
+{
+	must(pthread_cond_wait(&monitor->condition, &monitor->object.lock), "pthread_cond_wait");
+}
+
+static inline void notify(struct monitor *monitor)
+{
+	must(pthread_cond_signal(&monitor->condition), "pthread_cond_signal");
+}
+
+static inline void notify_all(struct monitor *monitor)
+{
+	must(pthread_cond_broadcast(&monitor->condition), "pthread_cond_broadcast");
+}
+
+#include "loops.h"
+
+static void init_mutex(struct object *object, int type, bool robust_shared)
+{
+	pthread_mutexattr_t attr;
+
+	must(pthread_mutexattr_init(&attr), "pthread_mutexattr_init");
+	must(pthread_mutexattr_settype(&attr, type), "pthread_mutexattr_settype");
+	if (robust_shared) {
+		must(pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED),
+		     "pthread_mutexattr_setpshared");
+		must(pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST),
+		     "pthread_mutexattr_setrobust");
+	}
+	must(pthread_mutex_init(&object->lock, &attr), "pthread_mutex_init");
+	pthread_mutexattr_destroy(&attr);
+}
+
+static void init(void *object, enum need need)
+{
+	int type = need == NEED_REENTRANT ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_NORMAL;
+
+	init_mutex(object, type, need == NEED_REGION);
+}
+
+static void init_adaptive(void *object, enum need need)
+{
+	(void)need;
+	init_mutex(object, PTHREAD_MUTEX_ADAPTIVE_NP, false);
+}
+
+static void *map_region(const char *path, size_t size)
+{
+	int fd = open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
+	void *memory;
+
+	if (fd < 0 || ftruncate(fd, (off_t)size))
+		die_errno(errno, path);
+	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (memory == MAP_FAILED)
+		die_errno(errno, "mmap");
+	close(fd);
+	return memory;
+}
+
+const struct peer peer_glibc = {
+	.name = "glibc",
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION,
+	.loops = &loops,
+	.init = init,
+	.map_region = map_region,
+};
+
+const struct peer peer_glibc_adaptive = {
+	.name = "adaptive",
+	.meets = NEED_PLAIN | NEED_CLASS,
+	.loops = &loops,
+	.init = init_adaptive,
+};

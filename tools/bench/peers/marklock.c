@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/* marklock. Compiled twice: inline, and with MARKLOCK_NO_INLINE to call the exported functions. */
+#include <marklock.h>
+#include <stdbool.h>
+
+#include "../util.h"
+
+struct object {
+	volatile uint64_t count;
+	marklock_t lock;
+};
+
+struct monitor {
+	struct object object;
+};
+
+static inline void enter(struct object *object)
+{
+	must(marklock_enter(&object->lock), "marklock_enter");
+}
+
+static inline bool try_enter(struct object *object)
+{
+	return !marklock_try_enter(&object->lock);
+}
+
+static inline void leave(struct object *object)
+{
+	must(marklock_exit(&object->lock), "marklock_exit");
+}
+
+static inline void init_condition(void *monitor)
+{
+	(void)monitor;
+}
+
+static inline void await(struct monitor *monitor)
+{
+	must(marklock_wait(&monitor->object.lock), "marklock_wait");
+}
+
+static inline void notify(struct monitor *monitor)
+{
+	must(marklock_notify(&monitor->object.lock), "marklock_notify");
+}
+
+static inline void notify_all(struct monitor *monitor)
+{
+	must(marklock_notify_all(&monitor->object.lock), "marklock_notify_all");
+}
+
+#include "loops.h"
+
+static marklock_region_t *region;
+
+static void init(void *memory, enum need need)
+{
+	static marklock_class_t *declared;
+	struct object *object = memory;
+
+	if (need != NEED_CLASS)
+		return;
+	if (!declared)
+		must(marklock_class_open(NULL, "bench", &declared), "marklock_class_open");
+	must(marklock_init(&object->lock, declared), "marklock_init");
+}
+
+static void *map_region(const char *path, size_t size)
+{
+	must(marklock_region_open(path, size, &region), "marklock_region_open");
+	return marklock_region_data(region);
+}
+
+static void hashes(void *memory, uint64_t rounds)
+{
+	struct object *object = memory;
+	uint32_t first, hash;
+
+	must(marklock_hash(&object->lock, &first), "marklock_hash");
+	while (rounds--) {
+		must(marklock_hash(&object->lock, &hash), "marklock_hash");
+		object->count += hash == first;
+	}
+}
+
+static const char *backend(void)
+{
+	return region ? marklock_region_backend(region) : marklock_backend();
+}
+
+static uint64_t barriers(void)
+{
+	struct marklock_stats stats;
+
+	marklock_stats(region, &stats);
+	return stats.barriers;
+}
+
+#ifdef MARKLOCK_NO_INLINE
+#define PEER	  peer_marklock_exported
+#define PEER_NAME "exported"
+#else
+#define PEER	  peer_marklock_inline
+#define PEER_NAME "marklock"
+#endif
+
+const struct peer PEER = {
+	.name = PEER_NAME,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_HASH,
+	.loops = &loops,
+	.init = init,
+	.map_region = map_region,
+	.hashes = hashes,
+	.backend = backend,
+	.barriers = barriers,
+};

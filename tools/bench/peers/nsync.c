@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+/* nsync's mutex and condition variable. */
+#include <nsync.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct object {
+	volatile uint64_t count;
+	nsync_mu lock;
+};
+
+struct monitor {
+	struct object object;
+	nsync_cv condition;
+};
+
+static inline void enter(struct object *object)
+{
+	nsync_mu_lock(&object->lock);
+}
+
+static inline bool try_enter(struct object *object)
+{
+	return nsync_mu_trylock(&object->lock);
+}
+
+static inline void leave(struct object *object)
+{
+	nsync_mu_unlock(&object->lock);
+}
+
+static inline void init_condition(void *monitor)
+{
+	nsync_cv_init(&((struct monitor *)monitor)->condition);
+}
+
+static inline void await(struct monitor *monitor)
+{
+	nsync_cv_wait(&monitor->condition, &monitor->object.lock);
+}
+
+static inline void notify(struct monitor *monitor)
+{
+	nsync_cv_signal(&monitor->condition);
+}
+
+static inline void notify_all(struct monitor *monitor)
+{
+	nsync_cv_broadcast(&monitor->condition);
+}
+
+#include "loops.h"
+
+static void init(void *memory, enum need need)
+{
+	struct object *object = memory;
+
+	(void)need;
+	nsync_mu_init(&object->lock);
+}
+
+const struct peer peer_nsync = {
+	.name = "nsync",
+	.meets = NEED_PLAIN | NEED_CLASS,
+	.loops = &loops,
+	.init = init,
+};

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/* parking_lot. Only Rust can inline its fast path, so its loops are in parking_lot/lib.rs. */
+#include "peer.h"
+
+extern const struct loops parking_lot_loops;
+void parking_lot_init(void *object);
+
+static void init(void *object, enum need need)
+{
+	(void)need;
+	parking_lot_init(object);
+}
+
+const struct peer peer_parking_lot = {
+	.name = "parking_lot",
+	.meets = NEED_PLAIN | NEED_CLASS,
+	.loops = &parking_lot_loops,
+	.init = init,
+};

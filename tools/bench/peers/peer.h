@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* What a lock provides to be measured. parking_lot/lib.rs mirrors channel, tally and loops. */
+#ifndef BENCH_PEER_H
+#define BENCH_PEER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What a workload asks of a lock. A peer sits out the workloads whose need it cannot meet. */
+enum need {
+	NEED_PLAIN = 1 << 0,
+	NEED_CLASS = 1 << 1, /* a declared class; locks that have no classes stay plain */
+	NEED_REENTRANT = 1 << 2,
+	NEED_REGION = 1 << 3, /* shared between processes, and robust */
+	NEED_HASH = 1 << 4,
+};
+
+#define CHANNEL_SLOTS 16
+
+/* The state that a monitor guards. Ping-pong uses only @put, to count turns, and @closed. */
+struct channel {
+	uint64_t put;
+	uint64_t taken;
+	bool closed;
+	uint64_t slots[CHANNEL_SLOTS];
+};
+
+struct tally {
+	uint64_t count;
+	uint64_t sum;
+};
+
+/*
+ * The timed loops, compiled for one lock and described in loops.h.
+ *
+ * An object is a uint64_t count followed by the lock, at its natural size. A monitor is an
+ * object followed by the condition variable, if the lock needs one.
+ */
+struct loops {
+	size_t object_size;
+	size_t monitor_size;
+	void (*init_condition)(void *monitor);
+	void (*pairs)(void *object, uint64_t rounds);
+	void (*try_pairs)(void *object, uint64_t rounds);
+	void (*nest)(void *objects, size_t step, size_t depth, uint64_t rounds);
+	void (*work)(void *object, uint64_t *state, uint64_t rounds);
+	void (*visit)(void *objects, const uint32_t *order, size_t count);
+	uint64_t (*volley)(void *monitor, struct channel *channel, uint64_t side);
+	struct tally (*produce)(void *monitor, struct channel *channel);
+	struct tally (*consume)(void *monitor, struct channel *channel);
+	void (*close)(void *monitor, struct channel *channel);
+};
+
+struct peer {
+	const char *name;
+	unsigned int meets; /* a set of enum need */
+	const struct loops *loops;
+	/* Prepare the lock of a zeroed object. */
+	void (*init)(void *object, enum need need);
+	/* With NEED_REGION: create the file and map @size zeroed bytes. Once per process. */
+	void *(*map_region)(const char *path, size_t size);
+	/* With NEED_HASH: hash the object @rounds times, counting each stable answer. */
+	void (*hashes)(void *object, uint64_t rounds);
+	/* marklock only. Both describe the region if one is mapped, and else the private locks. */
+	const char *(*backend)(void);
+	uint64_t (*barriers)(void);
+};
+
+extern const struct peer peer_marklock_inline;
+extern const struct peer peer_marklock_exported;
+extern const struct peer peer_glibc;
+extern const struct peer peer_glibc_adaptive;
+extern const struct peer peer_nsync;
+extern const struct peer peer_abseil;
+extern const struct peer peer_parking_lot;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
