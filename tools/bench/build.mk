@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+#
+# make bench [ARGS='...']; ARGS=--help lists the options and the workloads.
+
+BENCH_DIR := $(BUILD)/bench
+BENCH := $(BENCH_DIR)/bench
+
+BENCH_SOURCES := $(wildcard tools/bench/*.c tools/bench/*/*.c tools/bench/*/*.cc)
+BENCH_OBJECTS := $(patsubst tools/bench/%,$(BENCH_DIR)/%.o,$(basename $(BENCH_SOURCES))) \
+	$(BENCH_DIR)/peers/marklock-exported.o
+
+# Every lock's loops start on a cache line, and reach a shared library without a PLT stub.
+BENCH_FLAGS := -DNDEBUG -falign-functions=64 -falign-loops=64 -fno-plt -MMD -MP
+BENCH_RUSTFLAGS := -C llvm-args=-align-all-functions=6 \
+	-C llvm-args=-x86-experimental-pref-innermost-loop-alignment=6
+
+# Debian's toolchain and crates, whatever else is first on PATH. Nothing is downloaded.
+BENCH_CARGO ?= /usr/bin/cargo
+BENCH_RUSTC ?= /usr/bin/rustc
+BENCH_CRATES ?= /usr/share/cargo/registry
+
+BENCH_CRATE := $(BENCH_DIR)/parking_lot
+BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
+
+.PHONY: bench
+bench: $(BENCH)
+	@$(BENCH) $(ARGS)
+
+$(BENCH): $(BENCH_OBJECTS) $(BENCH_CRATE).a $(LIB_SO)
+	$(call step,LD) $(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(BENCH_OBJECTS) $(BENCH_CRATE).a \
+		$(ML_LDLIBS) -lnsync $$($(PKG_CONFIG) --libs absl_synchronization) -ldl -lm
+
+$(BENCH_DIR)/%.o: tools/bench/%.c | need-build need-bench
+	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(ML_CFLAGS) $(BENCH_FLAGS) -c -o $@ $<
+
+$(BENCH_DIR)/%-exported.o: tools/bench/%.c | need-build need-bench
+	$(call step,CC) $(CC) $(ML_CPPFLAGS) -DMARKLOCK_NO_INLINE $(ML_CFLAGS) $(BENCH_FLAGS) \
+		-c -o $@ $<
+
+$(BENCH_DIR)/%.o: tools/bench/%.cc | need-build need-bench
+	$(call step,CXX) $(CXX) $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(BENCH_FLAGS) -c -o $@ $<
+
+# Cargo writes its lock file beside the manifest, so it builds a copy of the crate.
+$(BENCH_CRATE).a: $(BENCH_CRATE_SOURCES) | need-bench
+	$(call step,CARGO) mkdir -p $(BENCH_CRATE) && cp $^ $(BENCH_CRATE) && cd $(BENCH_CRATE) && \
+		rm -f Cargo.lock && \
+		CARGO_HOME=$$PWD/home RUSTC=$(BENCH_RUSTC) RUSTFLAGS='$(BENCH_RUSTFLAGS)' \
+		$(BENCH_CARGO) build --quiet --release --offline --target-dir target \
+		--config 'source.crates-io.replace-with="packaged"' \
+		--config 'source.packaged.directory="$(BENCH_CRATES)"'
+	@cp $(BENCH_CRATE)/target/release/libbench_parking_lot.a $@
+
+-include $(wildcard $(BENCH_OBJECTS:.o=.d))

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+#include "cell.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util.h"
+
+#define REGION_DIRECTORY "/dev/shm/marklock-bench.XXXXXX"
+#define REGION_FILE	 "/region"
+
+static void *idle(void *unused)
+{
+	for (;;)
+		pause();
+	return unused;
+}
+
+pid_t cell_fork(void)
+{
+	pid_t parent = getpid();
+	pid_t child = fork();
+	pthread_t thread;
+
+	if (child < 0)
+		die_errno(errno, "fork");
+	if (child)
+		return child;
+
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+		_exit(EXIT_FAILURE);
+	/* glibc leaves out its atomic instructions until a process has a second thread. */
+	must(pthread_create(&thread, NULL, idle, NULL), "pthread_create");
+	return 0;
+}
+
+static void measure(workload_fn *workload, const struct cell *cell, struct sample *sample)
+{
+	for (int metric = 0; metric < METRIC_COUNT; metric++)
+		sample->metrics[metric] = NAN;
+	workload(cell, sample);
+	if (cell->peer->backend)
+		snprintf(sample->backend, sizeof(sample->backend), "%s", cell->peer->backend());
+}
+
+/* Reap the child, killing it first if it takes too long. SIGCHLD is blocked. */
+static const char *supervise(pid_t child, uint64_t timeout_ns, const sigset_t *signals)
+{
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + timeout_ns;
+	int status;
+
+	while (waitpid(child, &status, WNOHANG) != child) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC);
+		struct timespec left = ns_to_timespec(now < deadline ? deadline - now : 0);
+		int received = sigtimedwait(signals, NULL, &left);
+
+		if (received == SIGCHLD || (received < 0 && errno == EINTR))
+			continue;
+		kill(child, SIGKILL);
+		waitpid(child, NULL, 0);
+		if (received < 0)
+			return "it did not finish in time";
+		/* Still blocked: it ends the run once cell_run() has removed the region. */
+		raise(received);
+		return "it was interrupted";
+	}
+	if (WIFSIGNALED(status))
+		return strsignal(WTERMSIG(status));
+	return WEXITSTATUS(status) ? "it reported an error" : NULL;
+}
+
+/* Block the end of a child, and the requests to end the run that are not ignored, as by nohup. */
+static void block_signals(sigset_t *blocked, sigset_t *previous)
+{
+	static const int requests[] = { SIGHUP, SIGINT, SIGTERM };
+	struct sigaction action;
+
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(blocked);
+	sigaddset(blocked, SIGCHLD);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		if (!sigaction(requests[i], NULL, &action) && action.sa_handler != SIG_IGN)
+			sigaddset(blocked, requests[i]);
+	}
+	sigprocmask(SIG_BLOCK, blocked, previous);
+}
+
+const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_ns,
+		     struct sample *sample)
+{
+	struct sample *shared = map_zeroed(sizeof(*shared), MAP_SHARED);
+	char path[sizeof(REGION_DIRECTORY REGION_FILE)];
+	char directory[] = REGION_DIRECTORY;
+	sigset_t blocked, previous;
+	const char *failure;
+	pid_t child;
+
+	block_signals(&blocked, &previous);
+	if (cell.need == NEED_REGION) {
+		if (!mkdtemp(directory))
+			die_errno(errno, "cannot make a directory in /dev/shm");
+		snprintf(path, sizeof(path), "%s" REGION_FILE, directory);
+		cell.region_path = path;
+	}
+
+	child = cell_fork();
+	if (!child) {
+		sigprocmask(SIG_SETMASK, &previous, NULL);
+		measure(workload, &cell, shared);
+		_exit(EXIT_SUCCESS);
+	}
+	failure = supervise(child, timeout_ns, &blocked);
+	*sample = *shared;
+
+	if (cell.need == NEED_REGION) {
+		unlink(path);
+		rmdir(directory);
+	}
+	munmap(shared, sizeof(*shared));
+	sigprocmask(SIG_SETMASK, &previous, NULL);
+	return failure;
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include "options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXIT_USAGE 2
+
+#define DEFAULT_REPETITIONS 5
+#define DEFAULT_TIMEOUT_S   30
+#define MAX_THREADS	    1024
+#define MAX_DURATION_MS	    600000
+#define MAX_TIMEOUT_S	    3600
+
+static void print_help(void)
+{
+	printf("Usage: bench [OPTION]... [WORKLOAD]...\n"
+	       "Time marklock beside glibc, nsync, Abseil and parking_lot.\n"
+	       "\n"
+	       "  -t, --threads N[,N]...  threads or processes, for the workloads marked *\n"
+	       "  -d, --duration MS       timed part of each run (default: 50 for one thread,\n"
+	       "                          250 for several; a hand-over is always one pass)\n"
+	       "  -r, --repetitions N     runs to take each median from (default: %d)\n"
+	       "      --timeout SECONDS   fail a run that overruns by this much (default: %d)\n"
+	       "  -h, --help              print this text\n"
+	       "\n"
+	       "Workloads (default: all):\n",
+	       DEFAULT_REPETITIONS, DEFAULT_TIMEOUT_S);
+	for (size_t i = 0; i < workload_count; i++)
+		printf("  %-18s %c %s\n", workloads[i].name, workloads[i].threaded ? '*' : ' ',
+		       workloads[i].summary);
+	printf("\n"
+	       "The exit status is 1 if a run crashes, hangs or miscounts, and 2 for a bad\n"
+	       "argument. A missed goal is marked in the table and does not change the status.\n"
+	       "\n"
+	       "Examples:\n"
+	       "  make bench ARGS='own after-two'\n"
+	       "  make bench ARGS='--threads 3,32 --duration 1000 saturated'\n"
+	       "  MARKLOCK_BACKEND=futex make bench ARGS='-r 9 region-own'\n");
+}
+
+__attribute__((noreturn)) static void exit_usage(void)
+{
+	fputs("Try 'bench --help'.\n", stderr);
+	exit(EXIT_USAGE);
+}
+
+__attribute__((noreturn, format(printf, 1, 2))) static void reject(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	fputs("bench: ", stderr);
+	vfprintf(stderr, format, args);
+	fputc('\n', stderr);
+	va_end(args);
+	exit_usage();
+}
+
+static unsigned int parse_number(const char *option, const char *text, unsigned int max)
+{
+	char *end;
+	unsigned long value = strtoul(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || value < 1 || value > max)
+		reject("%s takes a whole number from 1 to %u, not '%s'", option, max, text);
+	return (unsigned int)value;
+}
+
+static void parse_threads(char *list, unsigned int threads[MAX_SIZES])
+{
+	memset(threads, 0, MAX_SIZES * sizeof(*threads));
+	for (size_t i = 0; list; i++) {
+		if (i == MAX_SIZES)
+			reject("--threads takes at most %d numbers", MAX_SIZES);
+		threads[i] = parse_number("--threads", strsep(&list, ","), MAX_THREADS);
+	}
+}
+
+static bool is_workload(const char *name)
+{
+	for (size_t i = 0; i < workload_count; i++) {
+		if (!strcmp(name, workloads[i].name))
+			return true;
+	}
+	return false;
+}
+
+struct options options_parse(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "threads", required_argument, NULL, 't' },
+		{ "duration", required_argument, NULL, 'd' },
+		{ "repetitions", required_argument, NULL, 'r' },
+		{ "timeout", required_argument, NULL, 'T' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct options options = {
+		.repetitions = DEFAULT_REPETITIONS,
+		.timeout_s = DEFAULT_TIMEOUT_S,
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "t:d:r:h", known, NULL)) != -1) {
+		switch (option) {
+		case 't':
+			parse_threads(optarg, options.threads);
+			break;
+		case 'd':
+			options.duration_ms = parse_number("--duration", optarg, MAX_DURATION_MS);
+			break;
+		case 'r':
+			options.repetitions = parse_number("--repetitions", optarg,
+							   MAX_REPETITIONS);
+			break;
+		case 'T':
+			options.timeout_s = parse_number("--timeout", optarg, MAX_TIMEOUT_S);
+			break;
+		case 'h':
+			print_help();
+			exit(EXIT_SUCCESS);
+		default:
+			exit_usage();
+		}
+	}
+
+	options.names = &argv[optind];
+	for (char *const *name = options.names; *name; name++) {
+		if (!is_workload(*name))
+			reject("there is no workload named '%s'", *name);
+	}
+	return options;
+}
+
+bool options_select(const struct options *options, const struct workload *workload)
+{
+	for (char *const *name = options->names; *name; name++) {
+		if (!strcmp(*name, workload->name))
+			return true;
+	}
+	return !options->names[0];
+}

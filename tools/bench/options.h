@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* The command line. */
+#ifndef BENCH_OPTIONS_H
+#define BENCH_OPTIONS_H
+
+#include "workloads/workloads.h"
+
+#define MAX_REPETITIONS 99
+
+struct options {
+	char *const *names;		 /* the chosen workloads, up to NULL; none means all */
+	unsigned int threads[MAX_SIZES]; /* up to the first 0; none means each workload's own */
+	unsigned int duration_ms;	 /* 0 means each workload's own */
+	unsigned int repetitions;
+	unsigned int timeout_s;
+};
+
+/* Exits with status 0 after --help, and with 2 after a message about a bad argument. */
+struct options options_parse(int argc, char **argv);
+bool options_select(const struct options *options, const struct workload *workload);
+
+#endif

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* Arrays of a peer's objects, whose layout is known only to the peer. */
+#ifndef BENCH_OBJECTS_H
+#define BENCH_OBJECTS_H
+
+#include "../cell.h"
+
+/* Page-aligned, faulted in and ready to lock; in a region if the cell needs one. */
+void *objects_new(const struct cell *cell, size_t count);
+void *monitor_new(const struct cell *cell);
+
+/* Die unless each object's critical section ran exactly @expected times, then count from zero. */
+void objects_check(const struct cell *cell, void *objects, size_t count, uint64_t expected);
+
+#endif

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* The catalogue of workloads. */
+#ifndef BENCH_WORKLOADS_H
+#define BENCH_WORKLOADS_H
+
+#include "../cell.h"
+
+#define MAX_SIZES 16
+
+struct workload {
+	const char *name;
+	const char *summary;
+	workload_fn *run;
+	enum need need;
+	double goal;		       /* times as fast as the fastest peer; 0 for none */
+	unsigned int duration_ms;      /* the default; 0 if the amount of work is fixed */
+	unsigned int sizes[MAX_SIZES]; /* a row for each, up to the first 0; none means one row */
+	bool threaded;		       /* --threads replaces the sizes */
+};
+
+extern const struct workload workloads[];
+extern const size_t workload_count;
+
+/* uncontended.c */
+workload_fn run_own, run_after_two, run_after_contention, run_try, run_nested, run_recursive,
+	run_hash;
+
+/* contended.c */
+workload_fn run_saturated, run_work;
+
+/* Have @workers hammer the object for a while, unmeasured. */
+void contend(const struct cell *cell, void *object, unsigned int workers, uint64_t duration_ns);
+
+/* many.c */
+workload_fn run_random, run_handover, run_own_after_handover;
+
+/* waiting.c */
+workload_fn run_ping_pong, run_queue;
+
+#endif
