@@ -8,8 +8,7 @@ CODE_DIRS := $(wildcard uapi kmod lib selftests tools)
 FORMATTED = $(call sources,$(CODE_DIRS),-name '*.[ch]' -o -name '*.cc')
 SCRIPTS = $(shell grep -rlE '^#!.*(/| |/ba)sh$$' .ci $(CODE_DIRS))
 
-BENCH_LINTED := $(wildcard tools/bench/*.c tools/bench/*.cc)
-USER_SRCS := $(LIB_SRCS) $(EXAMPLE_SRCS) $(BENCH_LINTED) $(TEST_SRCS)
+USER_SRCS := $(LIB_SRCS) $(EXAMPLE_SRCS) $(BENCH_SOURCES) $(TEST_SRCS)
 
 LINTS := $(addprefix lint-,format shell warnings sparse tidy)
 TIDY_USER := $(USER_SRCS:%=tidy/%)
@@ -36,9 +35,12 @@ lint-warnings: $(HARNESS) $(KERNELS:%=$(CACHE)/kmod/%/marklock.ko) | need-test n
 
 lint-sparse: sparse-user $(SPARSE_KMOD)
 
+# glibc's PTHREAD_MUTEX_INITIALIZER writes its null pointers as 0.
+SPARSE := cgcc -no-compile -Wsparse-error -Wno-non-pointer-null -std=gnu11
+
 sparse-user: | need-build need-lint need-bench
 	@for file in $(filter lib/%.c tools/%.c,$(USER_SRCS)); do \
-		cgcc -no-compile -Wsparse-error -std=gnu11 $(ML_CPPFLAGS) $$file || status=1; \
+		$(SPARSE) $(ML_CPPFLAGS) $$file || status=1; \
 	done; exit $$status
 
 $(SPARSE_KMOD): sparse-kmod-%: $(CACHE)/kernel/%/vmlinuz | need-build need-lint
@@ -59,7 +61,8 @@ TIDY_KMOD_FLAGS = -std=gnu11 -O2 -nostdinc -fno-caret-diagnostics -Wall \
 	$(foreach tree,$(wildcard $(TIDY_KERNEL)/usr/src/linux-headers-*), \
 		$(foreach dir,arch/x86/include include, \
 			$(addprefix -isystem $(tree)/$(dir),/ /generated /uapi /generated/uapi))) \
-	-include linux/kconfig.h -include linux/compiler_types.h -Iuapi -Ikmod -include kmod/compat.h
+	-include linux/kconfig.h -include linux/compiler_types.h \
+	-Iuapi -Ikmod -include kmod/compat.h
 
 $(TIDY_KMOD): tidy/%: $(TIDY_KERNEL)/vmlinuz | need-lint
 	@$(TIDY) $* -- $(TIDY_KMOD_FLAGS)
