@@ -41,12 +41,12 @@ all:
 
 include lib/build.mk
 include tools/build.mk
+-include tools/bench/build.mk
 include tools/packaging/install.mk
 include tools/packaging/module.mk
 include selftests/guest/build.mk
 include selftests/build.mk
 include tools/packaging/lint.mk
--include tools/bench/build.mk
 
 # A rule that uses a group's packages lists need-GROUP after its `|`.
 NEEDS := $(addprefix need-,build test vm lint bench)
@@ -63,7 +63,7 @@ $(BUILD)/obj/%.o: %.cc | need-build
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,obj examples selftests bench lint kmod libmarklock.* marklock.ko)
+	rm -rf $(addprefix $(BUILD)/,obj examples selftests bench lint kmod *marklock.*)
 
 distclean: clean
 	rm -rf $(CACHE)

@@ -17,7 +17,9 @@ endif
 endif
 
 # The guest has no network and compiles slowly, so whatever it might run is built beforehand.
+# The benchmark's peers are large, so only a command that mentions it pays for them.
 .PHONY: vm
+vm: $(if $(findstring bench,$(CMD)),$(BENCH))
 vm: export GUEST_COMMAND := $(CMD)
 vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 	@BUILD=$(BUILD) selftests/guest/boot $(KERNEL) "$$GUEST_COMMAND"

@@ -29,7 +29,8 @@ install: $(LIB_SO) $(LIB_A)
 	chmod 644 $(dest_lib)/pkgconfig/marklock.pc
 
 uninstall:
-	rm -f $(addprefix $(dest_include)/,marklock.h $(addprefix marklock/,$(notdir $(SUBHEADERS))))
+	rm -f $(dest_include)/marklock.h
+	rm -f $(addprefix $(dest_include)/marklock/,$(notdir $(SUBHEADERS)))
 	rm -f $(addprefix $(dest_lib)/,$(LIB_FILE) $(LIB_SONAME) libmarklock.so libmarklock.a)
 	rm -f $(dest_lib)/pkgconfig/marklock.pc
-	[ ! -d $(dest_include)/marklock ] || rmdir --ignore-fail-on-non-empty $(dest_include)/marklock
+	rmdir $(dest_include)/marklock 2>/dev/null || true

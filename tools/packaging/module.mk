@@ -13,9 +13,8 @@ MAKEOVERRIDES :=
 # $(call kbuild,HEADERS,DIR): the start of a command that builds in DIR.
 kbuild = MAKE=$(MAKE) tools/packaging/kbuild $(1) $(2) $(if $(V),V=1,-s)
 
-# Debian's kernels are known, so any warning is ours. BTF would need pahole, and 6.1 gives none.
-debian_kbuild = $(call kbuild,$(CACHE)/kernel/$(1)/headers,$(2)) \
-	W=1 KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES=
+# Debian's kernels are known, so any warning is ours.
+debian_kbuild = $(call kbuild,$(CACHE)/kernel/$(1)/headers,$(2)) W=1 KCFLAGS=-Werror
 
 .PHONY: module
 module: | need-build
