@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * The mark word. docs/word.md has the transitions.
+ *
+ *             63       43 42   32|31   25 24   11 10  9   8   7 6   3 2 0
+ *  biased    [  thread   |     stamp     |     class    |epoch| age |101]
+ *  unlocked  [0|      hash       |               0            | age |001]
+ *  thin      [0|      hash       |    thread     |mode| 0 | 0 | age |000]
+ *  inflated  [0|      hash       |    thread     |mode| H | C | age |010]
+ *  marked    [             a collector's forwarding address         |011]
+ *
+ * All-zero is a fresh lock that has no class yet. A hash of 0 is no hash. Apart from a biased
+ * one, a word is locked and unlocked through its low half alone, so no exit can lose a hash.
+ */
+#ifndef MARKLOCK_WORD_H
+#define MARKLOCK_WORD_H
+
+#include <linux/types.h>
+
+#define MARKLOCK_TAG_MASK     7U
+#define MARKLOCK_TAG_THIN     0U
+#define MARKLOCK_TAG_UNLOCKED 1U
+#define MARKLOCK_TAG_INFLATED 2U
+#define MARKLOCK_TAG_MARKED   3U
+#define MARKLOCK_TAG_BIASED   5U
+
+#define MARKLOCK_FIELD_MAX(bits) ((1U << (bits)) - 1)
+
+#define MARKLOCK_AGE_SHIFT 3
+#define MARKLOCK_AGE_BITS  4
+#define MARKLOCK_AGE_MAX   MARKLOCK_FIELD_MAX(MARKLOCK_AGE_BITS)
+#define MARKLOCK_AGE_MASK  (MARKLOCK_AGE_MAX << MARKLOCK_AGE_SHIFT)
+
+#define MARKLOCK_HASH_SHIFT 32
+#define MARKLOCK_HASH_BITS  31
+
+/* A thread is a slot of its domain, counted from 1, and the generation of that slot. */
+#define MARKLOCK_SLOT_BITS	 15
+#define MARKLOCK_GENERATION_BITS 6
+#define MARKLOCK_THREAD_BITS	 (MARKLOCK_SLOT_BITS + MARKLOCK_GENERATION_BITS)
+
+/* Biased. The stamp is a random number that tells one domain's biases from another's. */
+#define MARKLOCK_EPOCH_SHIFT 7
+#define MARKLOCK_EPOCH_BITS  2
+#define MARKLOCK_CLASS_SHIFT (MARKLOCK_EPOCH_SHIFT + MARKLOCK_EPOCH_BITS)
+#define MARKLOCK_CLASS_BITS  16
+#define MARKLOCK_STAMP_SHIFT (MARKLOCK_CLASS_SHIFT + MARKLOCK_CLASS_BITS)
+#define MARKLOCK_STAMP_BITS  18
+#define MARKLOCK_OWNER_SHIFT (MARKLOCK_STAMP_SHIFT + MARKLOCK_STAMP_BITS)
+
+/* Inflated. C obliges the holder to wake a successor, and H to leave the lock to a successor. */
+#define MARKLOCK_CONTENDED (1U << 7)
+#define MARKLOCK_HANDOFF   (1U << 8)
+
+/*
+ * The mode of a held word says how its holder will release it:
+ *
+ *  PLAIN    by a store that does not read the word: flags reach it only through a handshake
+ *  REVOKED  it had a bias, and holds the lock if and only if its lock record says so
+ *  ATOMIC   by compare-and-swap
+ *  TORN     likewise, and the data is inconsistent since an earlier holder died
+ *
+ * On an inflated word with no holder, TORN earns the next holder EOWNERDEAD and LOST means
+ * unrecoverable. The generation bits of such a word count its holds since it last saw contention.
+ */
+#define MARKLOCK_MODE_SHIFT   9
+#define MARKLOCK_MODE_MASK    (3U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_PLAIN   (0U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_REVOKED (1U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_ATOMIC  (2U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_TORN    (3U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_LOST    MARKLOCK_MODE_REVOKED
+
+#define MARKLOCK_HOLDER_SHIFT 11
+#define MARKLOCK_QUIET_SHIFT  (MARKLOCK_HOLDER_SHIFT + MARKLOCK_SLOT_BITS)
+#define MARKLOCK_QUIET_MAX    MARKLOCK_FIELD_MAX(MARKLOCK_GENERATION_BITS)
+
+static inline __u32 marklock_word_field(__u64 word, unsigned int shift, unsigned int bits)
+{
+	return (__u32)(word >> shift) & MARKLOCK_FIELD_MAX(bits);
+}
+
+static inline __u32 marklock_word_tag(__u64 word)
+{
+	return (__u32)word & MARKLOCK_TAG_MASK;
+}
+
+static inline __u32 marklock_word_age(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_AGE_SHIFT, MARKLOCK_AGE_BITS);
+}
+
+static inline __u32 marklock_word_hash(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_HASH_SHIFT, MARKLOCK_HASH_BITS);
+}
+
+static inline __u32 marklock_word_epoch(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_EPOCH_SHIFT, MARKLOCK_EPOCH_BITS);
+}
+
+static inline __u32 marklock_word_class(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_CLASS_SHIFT, MARKLOCK_CLASS_BITS);
+}
+
+static inline __u32 marklock_word_stamp(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_STAMP_SHIFT, MARKLOCK_STAMP_BITS);
+}
+
+/* The thread that a biased word names, or 0 if it is anonymous. */
+static inline __u32 marklock_word_owner(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_OWNER_SHIFT, MARKLOCK_THREAD_BITS);
+}
+
+/* The thread that an unlocked, thin or inflated word names, or 0. */
+static inline __u32 marklock_word_holder(__u64 word)
+{
+	if (!marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_SLOT_BITS))
+		return 0;
+	return marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_THREAD_BITS);
+}
+
+static inline __u32 marklock_word_mode(__u64 word)
+{
+	return (__u32)word & MARKLOCK_MODE_MASK;
+}
+
+#endif /* MARKLOCK_WORD_H */
