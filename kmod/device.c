@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /dev/marklock: copy in, validate, act, copy out. */
+#include <linux/err.h>
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/uaccess.h>
+
+#include "internal.h"
+
+static bool address_fits(u64 address)
+{
+	return address == (unsigned long)address;
+}
+
+/*
+ * Read a request. One with results is also written back as it came, so that read-only memory is
+ * refused before anything has changed.
+ */
+static int request_get(void *args, void __user *argp, unsigned int cmd)
+{
+	if (copy_from_user(args, argp, _IOC_SIZE(cmd)))
+		return -EFAULT;
+	if ((_IOC_DIR(cmd) & _IOC_READ) && copy_to_user(argp, args, _IOC_SIZE(cmd)))
+		return -EFAULT;
+	return 0;
+}
+
+static int do_attach(struct marklock_attach *args, struct marklock_attach __user *argp)
+{
+	struct ml_thread *thread;
+
+	if (args->version != MARKLOCK_ABI_VERSION)
+		return -EPROTONOSUPPORT;
+	if ((args->flags & ~MARKLOCK_ATTACH_SHARED) || !args->thread || !IS_ALIGNED(args->base, 8))
+		return -EINVAL;
+	if (!address_fits(args->base))
+		return -EFAULT;
+
+	thread = ml_thread_attach(args->thread, args->base, args->flags & MARKLOCK_ATTACH_SHARED);
+	if (IS_ERR(thread))
+		return PTR_ERR(thread);
+
+	args->domain = thread->domain->id;
+	if (copy_to_user(argp, args, sizeof(*args))) {
+		ml_thread_detach(thread, false);
+		return -EFAULT;
+	}
+	return 0;
+}
+
+static int do_detach(struct ml_thread *thread, const struct marklock_detach *args)
+{
+	if (args->flags || args->padding)
+		return -EINVAL;
+
+	ml_thread_detach(thread, false);
+	return 0;
+}
+
+static int do_park(struct ml_thread *thread, const struct marklock_park *args)
+{
+	if (args->flags & ~(MARKLOCK_PARK_WAIT | MARKLOCK_PARK_TIMED))
+		return -EINVAL;
+	if (args->set && !(args->flags & MARKLOCK_PARK_WAIT))
+		return -EINVAL;
+	if (args->deadline > (args->flags & MARKLOCK_PARK_TIMED ? KTIME_MAX : 0))
+		return -EINVAL;
+	if (!IS_ALIGNED(args->guard, sizeof(u32)))
+		return -EINVAL;
+	if (!address_fits(args->guard))
+		return -EFAULT;
+
+	return ml_park(thread, args);
+}
+
+static int do_wake(struct ml_domain *domain, struct marklock_wake *args, void __user *argp)
+{
+	bool by_thread = args->flags & MARKLOCK_WAKE_THREAD;
+
+	if ((args->flags & ~MARKLOCK_WAKE_THREAD) || args->padding)
+		return -EINVAL;
+	if (by_thread ? args->lock || !args->thread : args->thread != 0)
+		return -EINVAL;
+
+	spin_lock(&domain->lock);
+	if (by_thread)
+		args->thread = ml_monitor_wake_thread(domain, args->thread);
+	else
+		args->thread = ml_monitor_wake_successor(domain, args->lock);
+	spin_unlock(&domain->lock);
+
+	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : 0;
+}
+
+static int do_notify(struct ml_domain *domain, const struct marklock_notify *args)
+{
+	int moved;
+
+	if (args->flags || args->padding)
+		return -EINVAL;
+
+	spin_lock(&domain->lock);
+	moved = ml_monitor_notify(domain, args);
+	spin_unlock(&domain->lock);
+	return moved;
+}
+
+static int do_handshake(struct ml_domain *domain, const struct marklock_handshake *args)
+{
+	bool everyone = args->flags & MARKLOCK_HANDSHAKE_DOMAIN;
+
+	if ((args->flags & ~MARKLOCK_HANDSHAKE_DOMAIN) || args->padding)
+		return -EINVAL;
+	if (everyone != !args->thread)
+		return -EINVAL;
+
+	if (everyone)
+		return ml_handshake_domain(domain);
+	ml_handshake_thread(domain, args->thread);
+	return 0;
+}
+
+static int do_query(struct ml_domain *domain, struct marklock_query *args, void __user *argp)
+{
+	struct ml_thread *thread;
+
+	if (args->flags)
+		return -EINVAL;
+
+	spin_lock(&domain->lock);
+	thread = ml_domain_thread(domain, args->thread);
+	if (!thread)
+		args->state = MARKLOCK_THREAD_GONE;
+	else if (thread->monitor)
+		args->state = thread->waiting ? MARKLOCK_THREAD_WAITING : MARKLOCK_THREAD_ENTERING;
+	else if (ml_task_on_cpu(thread->task))
+		args->state = MARKLOCK_THREAD_RUNNING;
+	else
+		args->state = MARKLOCK_THREAD_OFF_CPU;
+	args->lock = thread && thread->monitor ? thread->monitor->lock : 0;
+	spin_unlock(&domain->lock);
+
+	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : 0;
+}
+
+static bool command_known(unsigned int cmd)
+{
+	return cmd == MARKLOCK_IOC_ATTACH || cmd == MARKLOCK_IOC_DETACH ||
+	       cmd == MARKLOCK_IOC_PARK || cmd == MARKLOCK_IOC_WAKE || cmd == MARKLOCK_IOC_NOTIFY ||
+	       cmd == MARKLOCK_IOC_HANDSHAKE || cmd == MARKLOCK_IOC_QUERY;
+}
+
+static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
+{
+	void __user *argp = (void __user *)arg;
+	struct ml_thread *thread;
+	union {
+		u64 domain; /* the first field of all but attach */
+		struct marklock_attach attach;
+		struct marklock_detach detach;
+		struct marklock_park park;
+		struct marklock_wake wake;
+		struct marklock_notify notify;
+		struct marklock_handshake handshake;
+		struct marklock_query query;
+	} args;
+	int err;
+
+	if (!command_known(cmd))
+		return -ENOTTY;
+	err = request_get(&args, argp, cmd);
+	if (err)
+		return err;
+
+	if (cmd == MARKLOCK_IOC_ATTACH)
+		return do_attach(&args.attach, argp);
+
+	thread = ml_thread_current(args.domain);
+	if (!thread)
+		return -ENOENT;
+
+	switch (cmd) {
+	case MARKLOCK_IOC_DETACH:
+		return do_detach(thread, &args.detach);
+	case MARKLOCK_IOC_PARK:
+		return do_park(thread, &args.park);
+	case MARKLOCK_IOC_WAKE:
+		return do_wake(thread->domain, &args.wake, argp);
+	case MARKLOCK_IOC_NOTIFY:
+		return do_notify(thread->domain, &args.notify);
+	case MARKLOCK_IOC_HANDSHAKE:
+		return do_handshake(thread->domain, &args.handshake);
+	default:
+		return do_query(thread->domain, &args.query, argp);
+	}
+}
+
+static const struct file_operations device_fops = {
+	.owner = THIS_MODULE,
+	.open = nonseekable_open,
+	.unlocked_ioctl = device_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+};
+
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "marklock",
+	.fops = &device_fops,
+	.mode = 0666,
+};
+
+static int __init marklock_init(void)
+{
+	int err;
+
+	err = ml_threads_init();
+	if (err)
+		return err;
+	err = ml_stats_init();
+	if (err)
+		goto exit_threads;
+	err = misc_register(&device);
+	if (err)
+		goto exit_stats;
+	return 0;
+
+exit_stats:
+	ml_stats_exit();
+exit_threads:
+	ml_threads_exit();
+	return err;
+}
+module_init(marklock_init);
+
+static void __exit marklock_exit(void)
+{
+	misc_deregister(&device);
+	ml_stats_exit();
+	ml_threads_exit();
+}
+module_exit(marklock_exit);
+
+MODULE_DESCRIPTION("Monitors, parking and handshakes for marklock");
+MODULE_LICENSE("GPL");

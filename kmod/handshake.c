@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Handshakes: run a full barrier on other threads, so that their fast paths need none. This is
+ * barrier (B) of lib/include/marklock/inline.h.
+ *
+ *	caller				target, as the scheduler runs it
+ *	  user stores			  on_rq = 1
+ *	  smp_mb()		(C)	  smp_mb__after_spinlock() in __schedule()	(E)
+ *	  load on_rq			  on_cpu = 1
+ *	  smp_rmb()		(D)	  user loads and stores
+ *	  load-acquire on_cpu		  smp_mb__after_spinlock() in __schedule()	(F)
+ *	  interrupt it, unless		  on_rq = 0
+ *	    both were 0			  store-release on_cpu = 0			(G)
+ *
+ * If on_rq was 0, the target's next wake-up had not happened, and (C) and (E) show it the caller's
+ * stores. If on_cpu was 0 after that, (G) shows the caller all that the target did before. on_cpu
+ * alone would not do: between two threads of a process, no barrier need follow on_cpu = 1.
+ *
+ * A target that leaves the CPU before the interrupt arrives passes through (F), and one that
+ * moves to another passes through (E) after the caller read its old CPU.
+ */
+#include <linux/cpumask.h>
+#include <linux/slab.h>
+#include <linux/smp.h>
+
+#include "internal.h"
+
+bool ml_task_on_cpu(const struct task_struct *task)
+{
+#ifdef CONFIG_SMP
+	/* Pairs with (G), in finish_task(). */
+	return smp_load_acquire(&task->on_cpu);
+#else
+	return task == current;
+#endif
+}
+
+static bool needs_interrupt(const struct task_struct *task)
+{
+	if (task == current)
+		return false;
+	if (READ_ONCE(task->on_rq))
+		return true;
+	smp_rmb(); /* (D), pairs with (F) */
+	if (ml_task_on_cpu(task))
+		return true;
+
+	ml_stat_add(ML_STAT_INTERRUPTS_SAVED, 1);
+	return false;
+}
+
+static void run_barrier(void *unused)
+{
+	smp_mb(); /* pairs with (C) */
+	ml_stat_add(ML_STAT_INTERRUPTS_SENT, 1);
+}
+
+void ml_handshake_thread(struct ml_domain *domain, u64 id)
+{
+	struct ml_thread *target;
+	int cpu = -1;
+
+	smp_mb(); /* (C) */
+
+	/* A thread that is gone, or yet to come, is ordered by the lock. */
+	spin_lock(&domain->lock);
+	target = ml_domain_thread(domain, id);
+	if (target && needs_interrupt(target->task))
+		cpu = task_cpu(target->task);
+	/* Whatever else wants this CPU is not running now. */
+	if (cpu == smp_processor_id()) {
+		ml_stat_add(ML_STAT_INTERRUPTS_SAVED, 1);
+		cpu = -1;
+	}
+	spin_unlock(&domain->lock);
+
+	/* This fails only for an offline CPU, which runs nobody. */
+	if (cpu >= 0)
+		smp_call_function_single(cpu, run_barrier, NULL, true);
+
+	smp_mb(); /* the caller's loads come after; pairs with run_barrier() */
+	ml_stat_add(ML_STAT_HANDSHAKES, 1);
+}
+
+int ml_handshake_domain(struct ml_domain *domain)
+{
+	struct ml_thread *target, *next;
+	cpumask_var_t cpus;
+
+	if (!zalloc_cpumask_var(&cpus, GFP_KERNEL))
+		return -ENOMEM;
+
+	smp_mb(); /* (C) */
+
+	spin_lock(&domain->lock);
+	rbtree_postorder_for_each_entry_safe(target, next, &domain->threads, by_id) {
+		if (needs_interrupt(target->task))
+			__cpumask_set_cpu(task_cpu(target->task), cpus);
+	}
+	spin_unlock(&domain->lock);
+
+	/* This skips the current CPU, where no target is running. */
+	preempt_disable();
+	smp_call_function_many(cpus, run_barrier, NULL, true);
+	preempt_enable();
+
+	smp_mb(); /* the caller's loads come after; pairs with run_barrier() */
+	free_cpumask_var(cpus);
+	ml_stat_add(ML_STAT_DOMAIN_HANDSHAKES, 1);
+	return 0;
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Monitors: the entry queue and the wait sets of one inflated lock.
+ *
+ *	PARK_WAIT --> wait set --NOTIFY--> entry queue --WAKE--> successor
+ *	                                       ^
+ *	PARK ----------------------------------'
+ *
+ * A thread is queued only while it is inside PARK. Its ticket gives it its old place back when it
+ * returns after a signal or a recheck, and a stopped thread is never chosen.
+ */
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+
+static struct ml_thread *queued_thread(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct ml_thread, queued);
+}
+
+static int monitor_cmp_lock(const void *lock, const struct rb_node *node)
+{
+	return ml_cmp(*(const u64 *)lock, rb_entry(node, struct ml_monitor, node)->lock);
+}
+
+static int monitor_cmp(struct rb_node *new, const struct rb_node *node)
+{
+	return monitor_cmp_lock(&rb_entry(new, struct ml_monitor, node)->lock, node);
+}
+
+static int thread_cmp_set(const void *set, const struct rb_node *node)
+{
+	return ml_cmp(*(const u64 *)set, queued_thread(node)->set);
+}
+
+static bool thread_before(struct rb_node *new, const struct rb_node *node)
+{
+	const struct ml_thread *a = queued_thread(new), *b = queued_thread(node);
+
+	return a->set != b->set ? a->set < b->set : a->ticket < b->ticket;
+}
+
+static struct ml_monitor *monitor_find(struct ml_domain *domain, u64 lock)
+{
+	lockdep_assert_held(&domain->lock);
+
+	return rb_entry_safe(rb_find(&lock, &domain->monitors, monitor_cmp_lock), struct ml_monitor,
+			     node);
+}
+
+static struct rb_root *queue_of(const struct ml_thread *thread)
+{
+	return thread->waiting ? &thread->monitor->waiting : &thread->monitor->entering;
+}
+
+static void queue_add(struct ml_thread *thread, bool waiting, u64 set)
+{
+	thread->waiting = waiting;
+	thread->set = set;
+	rb_add(&thread->queued, queue_of(thread), thread_before);
+}
+
+void ml_monitor_enqueue(struct ml_thread *thread, const struct marklock_park *args)
+{
+	struct ml_domain *domain = thread->domain;
+	struct rb_node *old;
+
+	lockdep_assert_held(&domain->lock);
+
+	*thread->spare = (struct ml_monitor){ .lock = args->lock };
+	old = rb_find_add(&thread->spare->node, &domain->monitors, monitor_cmp);
+	if (old) {
+		thread->monitor = rb_entry(old, struct ml_monitor, node);
+	} else {
+		thread->monitor = thread->spare;
+		thread->spare = NULL;
+		ml_stat_add(ML_STAT_MONITORS, 1);
+		ml_stat_add(ML_STAT_INFLATIONS, 1);
+	}
+
+	thread->ticket = args->ticket;
+	WRITE_ONCE(thread->verdict, -EINPROGRESS);
+	queue_add(thread, args->flags & MARKLOCK_PARK_WAIT, args->set);
+}
+
+/* The last thread out takes the monitor along as its spare. */
+void ml_monitor_dequeue(struct ml_thread *thread, int verdict)
+{
+	struct ml_monitor *monitor = thread->monitor;
+
+	lockdep_assert_held(&thread->domain->lock);
+
+	rb_erase(&thread->queued, queue_of(thread));
+	thread->monitor = NULL;
+
+	if (RB_EMPTY_ROOT(&monitor->entering) && RB_EMPTY_ROOT(&monitor->waiting)) {
+		rb_erase(&monitor->node, &thread->domain->monitors);
+		kfree(thread->spare);
+		thread->spare = monitor;
+		ml_stat_add(ML_STAT_MONITORS, -1);
+	}
+	/* Hands the thread back to its task. Pairs with the acquire in park_verdict(). */
+	smp_store_release(&thread->verdict, verdict);
+}
+
+/* The task cannot exit meanwhile, since leaving the domain takes its lock. */
+static u64 thread_wake(struct ml_thread *thread, int verdict)
+{
+	if (!thread)
+		return 0;
+
+	ml_monitor_dequeue(thread, verdict);
+	wake_up_process(thread->task);
+	ml_stat_add(ML_STAT_WAKES, 1);
+	return thread->id;
+}
+
+/* The oldest thread that is not being killed, and so can use a wake-up. */
+static struct ml_thread *queue_first(const struct rb_root *queue)
+{
+	struct rb_node *node = rb_first(queue);
+
+	while (node && fatal_signal_pending(queued_thread(node)->task))
+		node = rb_next(node);
+	return queued_thread(node);
+}
+
+u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock)
+{
+	struct ml_monitor *monitor = monitor_find(domain, lock);
+
+	return monitor ? thread_wake(queue_first(&monitor->entering), 0) : 0;
+}
+
+u64 ml_monitor_wake_thread(struct ml_domain *domain, u64 id)
+{
+	struct ml_thread *thread = ml_domain_thread(domain, id);
+
+	return thread && thread->monitor ? thread_wake(thread, -EAGAIN) : 0;
+}
+
+/* Nobody is woken: the notifier still holds the lock, and its exit chooses a successor. */
+int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args)
+{
+	struct ml_monitor *monitor = monitor_find(domain, args->lock);
+	struct ml_thread *thread;
+	int moved = 0;
+
+	if (!monitor)
+		return 0;
+
+	thread = queued_thread(rb_find_first(&args->set, &monitor->waiting, thread_cmp_set));
+	while (thread && thread->set == args->set && thread->ticket <= args->ticket) {
+		struct ml_thread *next = queued_thread(rb_next(&thread->queued));
+
+		rb_erase(&thread->queued, &monitor->waiting);
+		queue_add(thread, false, 0);
+		moved++;
+		thread = next;
+	}
+	ml_stat_add(ML_STAT_NOTIFIES, moved);
+	return moved;
+}
+
+/*
+ * A thread has died. Locks change hands in user space, so it may have held any of them, or owed
+ * a wake-up or a notify. One contender and one waiter of each monitor go and look.
+ */
+void ml_monitors_alert(struct ml_domain *domain)
+{
+	struct rb_node *node = rb_first(&domain->monitors);
+
+	lockdep_assert_held(&domain->lock);
+
+	while (node) {
+		struct ml_monitor *monitor = rb_entry(node, struct ml_monitor, node);
+		struct ml_thread *contender = queue_first(&monitor->entering);
+		struct ml_thread *waiter = queue_first(&monitor->waiting);
+
+		/* Waking them can end the monitor. */
+		node = rb_next(node);
+		thread_wake(contender, -EOWNERDEAD);
+		thread_wake(waiter, -EOWNERDEAD);
+	}
+}
