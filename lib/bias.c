@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Giving, taking and revoking a bias. A biased word does not say whether it is held: its owner's
+ * record does.
+ *
+ *	anonymous, the caller's own, or stale with no record	-> the caller's, or unbiased
+ *	any other						-> thin, REVOKED, naming the owner
+ *	REVOKED, and no record after a handshake		-> unlocked
+ *
+ * A REVOKED word is held for as long as the record stays. Nobody waits for a revocation to finish:
+ * whoever meets one can take the last step.
+ */
+#include "backend.h"
+#include "class.h"
+#include "lock.h"
+#include "settings.h"
+
+/* Not an errno: the owner may hold the lock, or be entering it unseen. */
+#define IN_FORCE (-2)
+
+/*
+ * A REVOKED word has lost its stamp. This filter of the private locks that this process has
+ * revoked keeps it from finishing another process's revocation, whose records it cannot see.
+ */
+#define FILTER_BITS 16
+
+static u64 revoked_here[(1U << FILTER_BITS) / 64];
+
+void ml_revoked_note(const struct ml_domain *domain, u64 offset)
+{
+	u32 bit = ml_hash(offset, FILTER_BITS);
+
+	if (!domain->region)
+		__atomic_fetch_or(&revoked_here[bit / 64], 1ULL << bit % 64, __ATOMIC_RELAXED);
+}
+
+static bool filter_has(u64 offset)
+{
+	u32 bit = ml_hash(offset, FILTER_BITS);
+
+	return load_relaxed(&revoked_here[bit / 64]) >> bit % 64 & 1;
+}
+
+static bool holds_by_bias(const struct ml_op *op, u32 owner)
+{
+	struct marklock_record *record = ml_record_find(op->me->domain, owner, op->offset);
+
+	return record && ml_record_kind(record) == MARKLOCK_KIND_BIASED;
+}
+
+/* EBUSY if the former owner still holds the lock. The caller does not. */
+int ml_revoked_settle(struct ml_op *op, u64 word)
+{
+	u32 owner = marklock_word_holder(word);
+	u32 low = MARKLOCK_TAG_UNLOCKED;
+
+	if (!op->me->domain->region && !filter_has(op->offset))
+		return ml_foreign(op);
+
+	if (owner != op->me->id) {
+		if (holds_by_bias(op, owner))
+			return EBUSY;
+		/* After this the owner sees the word, or its record shows. */
+		ml_handshake(op->me, owner);
+		if (holds_by_bias(op, owner))
+			return EBUSY;
+	}
+
+	if (ml_word_inflated(word))
+		low = MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_CONTENDED);
+	cas64(op->lock, word, ml_word_with(word, low));
+	return ML_RETRY;
+}
+
+static u32 class_of(const struct ml_op *op, u64 word)
+{
+	return ml_word_fresh(word) ? ml_hash(op->site, ML_SITE_CLASS_BITS) :
+				     marklock_word_class(word);
+}
+
+/* A child of fork has a new stamp, and adopts its ancestors' biases where it shares no memory. */
+static bool stamp_is_ours(const struct ml_op *op, u64 word)
+{
+	const struct ml_domain *domain = op->me->domain;
+	u32 stamp = marklock_word_stamp(word);
+
+	return likely(stamp == domain->format.stamp) ||
+	       (!domain->region && ml_stamp_inherited(stamp) &&
+		ml_memory_is_private((uintptr_t)op->lock));
+}
+
+static bool bias_valid(u64 word, u64 prototype)
+{
+	return ml_prototype_open(prototype) &&
+	       marklock_word_epoch(word) == marklock_word_epoch(prototype);
+}
+
+static u64 biased_to_caller(const struct ml_op *op, u64 word, u64 prototype)
+{
+	return ml_bias_of(op->me) | (u32)prototype | (word & MARKLOCK_AGE_MASK);
+}
+
+/* Replace a bias that nobody holds or can use any more. */
+static int replace(struct ml_op *op, u64 word, u64 prototype, bool entering)
+{
+	if (!entering) {
+		cas64(op->lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
+		return ML_RETRY;
+	}
+	if (!ml_prototype_open(prototype) || op->me->domain->fenced || op->contended ||
+	    !ml_bias_wanted())
+		return ml_take(op, word);
+	return cas64(op->lock, word, biased_to_caller(op, word, prototype)) ? 0 : ML_RETRY;
+}
+
+/* Try without a handshake. @prototype is set to what the decision rested on. */
+static int resolve(struct ml_op *op, u64 word, u64 *prototype, bool entering)
+{
+	struct ml_member *me = op->me;
+	u32 owner = marklock_word_owner(word);
+	u32 class = class_of(op, word);
+	int err = IN_FORCE;
+
+	/* Both come before the class is read, for the barrier of a bulk operation: see bulk.c. */
+	if (entering)
+		ml_record_set_kind(op->record, MARKLOCK_KIND_BIASED);
+	store_relaxed(&me->slot->rebiasing, class + 1);
+	compiler_barrier(); /* (A) of inline.h */
+	*prototype = ml_prototype(me->domain, class);
+
+	if (unlikely(ml_prototype_changing(*prototype)))
+		err = ML_RETRY;
+	else if (!owner || (owner == me->id && entering) ||
+		 (!bias_valid(word, *prototype) && !holds_by_bias(op, owner)))
+		err = replace(op, word, *prototype, entering);
+
+	/* Pairs with the acquire in takers_done(). */
+	store_release(&me->slot->rebiasing, 0);
+	if (unlikely(err) && entering)
+		ml_record_set_kind(op->record, MARKLOCK_KIND_RESERVED);
+	return err;
+}
+
+static void revoke_bias(struct ml_op *op, u64 word)
+{
+	u32 low = marklock_word_owner(word) << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_REVOKED;
+
+	ml_revoked_note(op->me->domain, op->offset);
+	if (cas64(op->lock, word, ml_word_with(word, low)))
+		/* So that a holder's exit tidies the word, and nobody needs a second handshake. */
+		ml_record_poll(op->me->domain, marklock_word_owner(word), op->offset);
+}
+
+static int step(struct ml_op *op, u64 word, bool entering)
+{
+	u64 prototype;
+	int err;
+
+	if (marklock_word_owner(word) && !stamp_is_ours(op, word))
+		return ml_foreign(op);
+
+	err = resolve(op, word, &prototype, entering);
+	if (likely(!err))
+		return 0;
+	if (ml_prototype_changing(prototype))
+		ml_class_await(op->me, class_of(op, word), prototype);
+	if (err != IN_FORCE)
+		return err;
+
+	/* Count first: if that changes the class, this very bias may need no revoking. */
+	if (ml_prototype_open(prototype) && !op->counted) {
+		op->counted = true;
+		ml_class_count(op->me, class_of(op, word));
+	} else {
+		revoke_bias(op, word);
+	}
+	return ML_RETRY;
+}
+
+/* One step towards holding a biased, anonymous or fresh lock. */
+int ml_bias_enter(struct ml_op *op, u64 word)
+{
+	return step(op, word, true);
+}
+
+/* One step towards that lock's having no bias, whoever holds it. Never returns 0. */
+int ml_bias_drop(struct ml_op *op, u64 word)
+{
+	return step(op, word, false);
+}
+
+/* The holder brings its word up to date with the class. False if the word has changed. */
+bool ml_bias_leave(struct ml_op *op, u64 word)
+{
+	u64 prototype = ml_prototype(op->me->domain, marklock_word_class(word));
+
+	if (bias_valid(word, prototype) || ml_prototype_changing(prototype) ||
+	    marklock_word_owner(word) != op->me->id)
+		return true;
+	if (ml_prototype_open(prototype))
+		return cas64(op->lock, word, biased_to_caller(op, word, prototype));
+	return cas64(op->lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
+}

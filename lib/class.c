@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+/* Classes by name. The table only grows, so it needs no lock and survives any death. */
+#include <string.h>
+
+#include "class.h"
+#include "lock.h"
+#include "region.h"
+#include "settings.h"
+
+static u64 first_word(const struct ml_domain *domain, u32 class)
+{
+	u64 prototype = ml_prototype(domain, class);
+
+	if (domain->fenced || !ml_bias_wanted())
+		return MARKLOCK_TAG_UNLOCKED;
+	if (marklock_word_tag(prototype) == MARKLOCK_PROTO_REBIASING)
+		return (u32)ml_prototype_of(class, (u32)(prototype >> 32));
+	return ml_prototype_open(prototype) ? (u32)prototype : MARKLOCK_TAG_UNLOCKED;
+}
+
+static int commit_classes(const struct ml_domain *domain, u32 first, u32 count)
+{
+	int err = ml_domain_commit(domain, &domain->prototypes[first], count * sizeof(u64));
+
+	return err   ?:
+		       ml_domain_commit(domain, &domain->classes[first],
+					count * sizeof(*domain->classes));
+}
+
+int ml_classes_populate(struct ml_domain *domain)
+{
+	int err = commit_classes(domain, 0, ML_NR_BUILTIN_CLASSES);
+
+	if (err)
+		return err;
+	for (u32 class = 0; class < ML_NR_BUILTIN_CLASSES; class ++)
+		domain->prototypes[class] = ml_prototype_of(class, 0);
+	domain->header->nr_classes = ML_NR_BUILTIN_CLASSES;
+	return 0;
+}
+
+static int too_many(const struct ml_domain *domain)
+{
+	return ml_fail(EAGAIN, "there are more classes than the limit of %u",
+		       domain->format.max_classes - ML_NR_BUILTIN_CLASSES);
+}
+
+static int class_add(const struct ml_domain *domain, const char *name, u32 *class)
+{
+	do {
+		int err;
+
+		*class = ml_nr_classes(domain);
+		err = *class < domain->format.max_classes ? commit_classes(domain, *class, 1) :
+							    too_many(domain);
+		if (err)
+			return err;
+	} while (!cas32(&domain->header->nr_classes, *class, *class + 1));
+
+	memcpy(domain->classes[*class].name, name, strlen(name) + 1);
+	domain->classes[*class].lock = first_word(domain, ML_CLASS_OF_CLASSES);
+	store_relaxed(&domain->prototypes[*class], ml_prototype_of(*class, 0));
+	return 0;
+}
+
+/* Of two threads that add one name at once, one wastes an entry. */
+static int class_find(const struct ml_domain *domain, const char *name, u32 *class)
+{
+	u32 size = 2 * domain->format.max_classes;
+	u32 hash = ml_hash_bytes(name, strlen(name));
+	u32 added = 0;
+
+	for (u32 i = 0; i < size; i++) {
+		u32 *entry = &domain->class_index[(hash % size + i) % size];
+
+		if (!load_relaxed(entry)) {
+			int err = ml_domain_commit(domain, entry, sizeof(*entry));
+
+			if (!err && !added)
+				err = class_add(domain, name, &added);
+			if (err)
+				return err;
+			cas32(entry, 0, added);
+		}
+		/* Pairs with the compare-and-swap above. */
+		*class = load_acquire(entry);
+		if (*class < ml_nr_classes(domain) &&
+		    !strncmp(domain->classes[*class].name, name, sizeof(domain->classes->name)))
+			return 0;
+	}
+	return too_many(domain);
+}
+
+int marklock_class_open(marklock_region_t *region, const char *name, marklock_class_t **klass)
+{
+	struct ml_member *me;
+	u32 class;
+	int err;
+
+	if (!name || !*name)
+		return ml_fail(EINVAL, "a class needs a name");
+	if (strlen(name) > MARKLOCK_CLASS_NAME_MAX)
+		return ml_fail(ENAMETOOLONG, "a class name can have at most %u bytes",
+			       MARKLOCK_CLASS_NAME_MAX);
+
+	err = ml_member_of(ml_region_domain(region), &me);
+	if (!err)
+		err = class_find(me->domain, name, &class);
+	if (!err)
+		*klass = (marklock_class_t *)&me->domain->classes[class];
+	return err;
+}
+
+marklock_t *marklock_class_lock(marklock_class_t *klass)
+{
+	return (marklock_t *)&((struct marklock_class_entry *)klass)->lock;
+}
+
+int marklock_init(marklock_t *lock, marklock_class_t *klass)
+{
+	const struct ml_domain *domain;
+	struct ml_member *me;
+	uintptr_t class;
+	int err = ml_member_at(lock, &me);
+
+	if (err)
+		return err;
+	if (!klass)
+		return ml_fail(EINVAL, "init needs a class; a lock with none is all zero");
+
+	domain = me->domain;
+	class = ((uintptr_t)klass - (uintptr_t)domain->classes) / sizeof(*domain->classes);
+	if (class >= ml_nr_classes(domain))
+		return ml_fail(EXDEV, "the lock at %p and its class are not in the same region",
+			       (void *)lock);
+	store_relaxed(&lock->word, first_word(domain, (u32) class));
+	return 0;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef ML_CLASS_H
+#define ML_CLASS_H
+
+#include "thread.h"
+
+/*
+ * A lock with no class takes one of the first classes, by the call that first enters it. So a
+ * place in the program that hands its locks to other threads seldom costs other places their bias.
+ */
+#define ML_SITE_CLASS_BITS    6
+#define ML_CLASS_OF_CLASSES   (1U << ML_SITE_CLASS_BITS)
+#define ML_NR_BUILTIN_CLASSES (ML_CLASS_OF_CLASSES + 1)
+
+static inline u64 ml_prototype(const struct ml_domain *domain, u32 class)
+{
+	/* Pairs with class_finish(). */
+	return load_acquire(&domain->prototypes[class]);
+}
+
+static inline bool ml_prototype_open(u64 prototype)
+{
+	return marklock_word_tag(prototype) == MARKLOCK_TAG_BIASED;
+}
+
+static inline bool ml_prototype_changing(u64 prototype)
+{
+	return marklock_word_tag(prototype) == MARKLOCK_PROTO_REBIASING ||
+	       marklock_word_tag(prototype) == MARKLOCK_PROTO_REVOKING;
+}
+
+static inline u64 ml_prototype_of(u32 class, u32 rebiases)
+{
+	u32 epoch = rebiases & MARKLOCK_FIELD_MAX(MARKLOCK_EPOCH_BITS);
+
+	return (u64)rebiases << 32 | class << MARKLOCK_CLASS_SHIFT | epoch << MARKLOCK_EPOCH_SHIFT |
+	       MARKLOCK_TAG_BIASED;
+}
+
+static inline u32 ml_nr_classes(const struct ml_domain *domain)
+{
+	/* Pairs with the increase in class_add(), after which the class has memory. */
+	return (u32)min_u64(load_acquire(&domain->header->nr_classes), domain->format.max_classes);
+}
+
+/* class.c */
+int ml_classes_populate(struct ml_domain *domain);
+
+/* bulk.c */
+void ml_class_count(struct ml_member *me, u32 class);
+void ml_class_await(struct ml_member *me, u32 class, u64 changing);
+
+#endif /* ML_CLASS_H */

@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The contention policy: spin, stand by or sleep.
+ *
+ * A thread with work to do outside the lock spins briefly, so that its work overlaps the holder's.
+ * A greedy thread, which comes straight back after each exit, gains nothing by that: the lock's
+ * cache line would only bounce. It leaves a busy holder alone for a turn. One such thread stands
+ * by as the heir and the rest sleep, so the holder needs no wake-ups and soon runs thin again.
+ *
+ * An heir that has been passed over for a turn sets HANDOFF, and the next exit leaves the lock to
+ * it. Heirs are chosen oldest first, so nobody starves.
+ */
+#include "backend.h"
+#include "lock.h"
+#include "queue.h"
+
+#define TURN	     (300 * NSEC_PER_USEC)
+#define SPIN_MOST    (16 * NSEC_PER_USEC)
+#define BACKOFF_MOST (1 * NSEC_PER_USEC)
+#define STANDBY_SPIN (16 * NSEC_PER_USEC)
+#define STANDBY_NAP  (100 * NSEC_PER_USEC)
+#define WAKER_LAG    (8 * NSEC_PER_USEC) /* the lock looks idle while its holder wakes the heir */
+#define IDLE_NS	     400		 /* free for this long, the holder has gone */
+#define GREEDY_NS    120		 /* less time away than two cache misses take */
+#define GREED_MOST   4
+#define GREEDY	     2
+
+struct contention {
+	struct ml_op *op;
+	u64 deadline;
+	u64 now;
+	u64 heir_since; /* 0 until it has been the heir */
+	u64 recheck;
+	bool woken; /* and so answers for the sleepers, until it has armed the word again */
+};
+
+/* At the exit of a hold that was contended for. */
+void ml_greed_sample(struct ml_thread *thread)
+{
+	u64 before = ml_now();
+
+	thread->sampling = false;
+	thread->left_at = ml_now();
+	thread->clock_cost = thread->left_at - before;
+}
+
+/* At the enter after that. */
+void ml_greed_judge(struct ml_thread *thread)
+{
+	if (ml_now() - thread->left_at < GREEDY_NS + 2 * thread->clock_cost)
+		thread->greed += thread->greed < GREED_MOST;
+	else
+		thread->greed /= 2;
+	thread->left_at = 0;
+}
+
+static bool starving(const struct contention *c)
+{
+	return c->heir_since && c->now - c->heir_since >= TURN;
+}
+
+/* Whether an attempt stands a chance. Reading disturbs the holder less than trying does. */
+static bool looks_free(const struct ml_op *op)
+{
+	u32 low = load_relaxed(&op->lock->low);
+
+	if (marklock_word_holder(low))
+		return marklock_word_mode(low) == MARKLOCK_MODE_REVOKED;
+	return !(low & MARKLOCK_HANDOFF) || op->entitled;
+}
+
+static int attempt(struct ml_op *op, enum ml_scrutiny scrutiny)
+{
+	op->scrutiny = scrutiny;
+	return ml_attempt(op);
+}
+
+/* Set @flags on the held word that the last attempt saw. False if it has changed. */
+static bool flag_holder(struct ml_op *op, u32 flags)
+{
+	u64 word = op->seen;
+	u64 flagged = ml_word_retag(word, MARKLOCK_TAG_INFLATED) | flags;
+
+	if (flagged != word && !cas64(op->lock, word, flagged))
+		return false;
+	if (!ml_word_inflated(word))
+		ml_count(op->me->domain, MARKLOCK_COUNT_INFLATIONS);
+	if (marklock_word_mode(word) < MARKLOCK_MODE_ATOMIC)
+		ml_record_poll(op->me->domain, marklock_word_holder(word), op->offset);
+	op->seen = flagged;
+	return true;
+}
+
+static u32 flags_for(const struct contention *c)
+{
+	return MARKLOCK_CONTENDED | (starving(c) ? MARKLOCK_HANDOFF : 0);
+}
+
+static int spin(struct contention *c)
+{
+	struct ml_op *op = c->op;
+	struct ml_spinner *spinner = &op->me->thread->lock_spinner;
+	u64 end = min_u64(c->now + ml_spin_budget(spinner, SPIN_MOST), c->deadline);
+	u64 backoff = 0;
+	int err = EBUSY;
+
+	for (;;) {
+		if (looks_free(op) || (starving(c) && !(ml_word(op) & MARKLOCK_HANDOFF))) {
+			err = attempt(op, ML_GLANCE);
+			if (err == EBUSY && starving(c) && marklock_word_holder(op->seen))
+				flag_holder(op, flags_for(c));
+		}
+		if (err != EBUSY || c->now >= end)
+			break;
+		c->now = ml_spin_until(c->now + backoff);
+		backoff = min_u64(2 * backoff + 16, BACKOFF_MOST);
+	}
+	ml_spin_learn(spinner, err != EBUSY);
+	return err;
+}
+
+static u32 publish(struct ml_op *op, u32 role, u32 *old)
+{
+	const u32 roles = MARKLOCK_STATE_PARKED | MARKLOCK_STATE_HEIR;
+
+	if (!op->queued)
+		ml_queue_join(op->me, op->offset, op->offset, MARKLOCK_STATE_ENTERING);
+	op->queued = true;
+	*old = ml_queue_update(op->me->slot, roles, role);
+	return ml_state_next(*old, roles, role);
+}
+
+static u32 become_heir(struct contention *c)
+{
+	u32 old;
+
+	c->woken = true;
+	c->op->entitled = true;
+	if (!c->heir_since)
+		c->heir_since = c->now;
+	return publish(c->op, MARKLOCK_STATE_HEIR, &old);
+}
+
+static bool stays_free(struct contention *c)
+{
+	u64 end = c->now + IDLE_NS;
+
+	while (looks_free(c->op)) {
+		if (c->now >= end)
+			return true;
+		c->now = ml_spin_until(0);
+	}
+	return false;
+}
+
+/* Look in on the holder ever more rarely, until it goes away or its turn is over. */
+static int stand_by(struct contention *c)
+{
+	struct ml_op *op = c->op;
+	u64 pause = c->woken ? WAKER_LAG : 0;
+	u64 start = c->now;
+	u64 end;
+
+	become_heir(c);
+	end = min_u64(c->heir_since + TURN, c->deadline);
+	while (c->now < end) {
+		if (c->now - start < STANDBY_SPIN && ml_may_spin()) {
+			c->now = ml_spin_until(c->now + pause);
+		} else {
+			ml_park(op, become_heir(c), min_u64(c->now + STANDBY_NAP, end), 0);
+			c->now = ml_now();
+		}
+		pause = 2 * pause + IDLE_NS;
+
+		if (stays_free(c)) {
+			int err = attempt(op, ML_GLANCE);
+
+			if (err != EBUSY)
+				return err;
+		}
+	}
+	return spin(c);
+}
+
+static int stay_awake(struct contention *c)
+{
+	struct ml_op *op = c->op;
+	struct ml_rivals rivals;
+
+	if (op->me->thread->greed < GREEDY)
+		return spin(c);
+
+	rivals = ml_queue_rivals(op->me, op->offset);
+	if (c->woken ? rivals.oldest_heir < op->me->slot->ticket : rivals.oldest != ML_NEVER)
+		return EBUSY;
+	return stand_by(c);
+}
+
+/* Make sure that the hold which the last attempt saw ends with a wake-up. */
+static bool arm(struct contention *c)
+{
+	struct ml_op *op = c->op;
+	u32 holder = marklock_word_holder(op->seen);
+	u32 mode = marklock_word_mode(op->seen);
+	bool armed = (op->seen & MARKLOCK_CONTENDED) && !c->woken && mode == MARKLOCK_MODE_PLAIN &&
+		     op->scrutiny == ML_PROBE;
+
+	/* It was left for an older contender. */
+	if (!holder)
+		return true;
+	if (!flag_holder(op, flags_for(c)))
+		return false;
+
+	/* A recheck need not interrupt the holder again. */
+	if (mode < MARKLOCK_MODE_ATOMIC && !armed)
+		ml_handshake(op->me, holder);
+	if (mode == MARKLOCK_MODE_REVOKED && ml_revoked_settle(op, op->seen) != EBUSY)
+		return false;
+	return ml_word(op) == op->seen;
+}
+
+/* An heir that has done nothing for a whole recheck is stopped, and answers for nobody. */
+static void depose_heirs(struct ml_op *op)
+{
+	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
+		if (scan.at.state & MARKLOCK_STATE_HEIR)
+			cas32(&scan.at.slot->state, scan.at.state,
+			      ml_state_next(scan.at.state, MARKLOCK_STATE_HEIR, 0));
+	}
+}
+
+/* Returns EBUSY when it has been woken, or when the deadline has passed. */
+static int sleep_in_queue(struct contention *c)
+{
+	struct ml_op *op = c->op;
+	u64 ticket_ahead = 0;
+	int verdict = EAGAIN;
+	bool first = true;
+
+	while (c->now < c->deadline) {
+		u32 old, state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
+		u64 oldest = ml_queue_rivals(op->me, op->offset).oldest;
+		bool behind = oldest < op->me->slot->ticket;
+		bool stalled = verdict == EOWNERDEAD ||
+			       (verdict == ETIMEDOUT && (!behind || oldest == ticket_ahead));
+
+		if (!first && !(old & MARKLOCK_STATE_PARKED))
+			break;
+		first = false;
+
+		if (stalled) {
+			op->entitled = true;
+			if (verdict == ETIMEDOUT)
+				depose_heirs(op);
+		}
+		if (stalled || !behind || c->woken) {
+			int err = attempt(op, stalled ? ML_PROBE : ML_VERIFY);
+
+			if (err != EBUSY)
+				return err;
+			if (!arm(c))
+				continue;
+			c->woken = false;
+		}
+
+		ticket_ahead = oldest;
+		verdict = ml_park(op, state, min_u64(c->now + c->recheck, c->deadline),
+				  marklock_word_holder(op->seen));
+		c->now = ml_now();
+		if (!verdict || !(load_relaxed(&op->me->slot->state) & MARKLOCK_STATE_PARKED))
+			break;
+		if (verdict == ETIMEDOUT)
+			c->recheck = ml_next_recheck(c->recheck);
+	}
+	if (c->now < c->deadline)
+		become_heir(c);
+	return EBUSY;
+}
+
+/* Giving up must not leave the lock reserved for nobody. Another that starves sets it again. */
+static void drop_handoff(struct ml_op *op)
+{
+	u64 word = ml_word(op);
+
+	while (ml_word_inflated(word) && (word & MARKLOCK_HANDOFF) &&
+	       !cas64(op->lock, word, word & ~(u64)MARKLOCK_HANDOFF))
+		word = ml_word(op);
+}
+
+/* Get a lock that was busy. A caller that comes from a wait is queued already. */
+int ml_contend(struct ml_op *op, u64 deadline)
+{
+	struct contention c = {
+		.op = op,
+		.deadline = deadline,
+		.now = ml_now(),
+		.recheck = ML_FIRST_RECHECK,
+	};
+	int err = EBUSY;
+
+	op->contended = true;
+	if (op->entitled)
+		become_heir(&c);
+
+	while (err == EBUSY && c.now < deadline) {
+		err = stay_awake(&c);
+		if (err == EBUSY)
+			err = sleep_in_queue(&c);
+	}
+	if (err == EBUSY)
+		err = attempt(op, ML_VERIFY_LIFE);
+	if (err == EBUSY && starving(&c))
+		drop_handoff(op);
+
+	if (op->queued)
+		ml_queue_leave(op->me);
+	op->me->thread->sampling = true;
+	return err == EBUSY ? ETIMEDOUT : err;
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: MIT
+/* Entering, in every case that the inline path leaves. */
+#include "lock.h"
+#include "queue.h"
+#include "settings.h"
+
+/* Refuse what is not a lock that can be used. */
+int ml_word_check(const struct ml_op *op, u64 word)
+{
+	switch (marklock_word_tag(word)) {
+	case MARKLOCK_TAG_BIASED:
+	case MARKLOCK_TAG_INFLATED:
+		return 0;
+	case MARKLOCK_TAG_UNLOCKED:
+		if (((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED)
+			return 0;
+		break;
+	case MARKLOCK_TAG_THIN:
+		if (marklock_word_holder(word) || ml_word_fresh(word))
+			return 0;
+		break;
+	case MARKLOCK_TAG_MARKED:
+		return ml_fail(ESTALE, "a collector has marked the lock at %p", (void *)op->lock);
+	}
+	return ml_fail(EINVAL, "%p holds %#llx, which is no mark word", (void *)op->lock, word);
+}
+
+/* A lock that was left for a successor goes to one that was woken for it, or to the oldest. */
+static bool may_inherit(struct ml_op *op)
+{
+	u64 ticket = op->queued ? op->me->slot->ticket : ML_NEVER;
+
+	return op->entitled || ml_queue_rivals(op->me, op->offset).oldest >= ticket;
+}
+
+/*
+ * Take a lock that nobody holds.
+ *
+ *	unlocked, or a bias that may simply go  -> thin
+ *	the same, after contention		-> inflated, ATOMIC
+ *	inflated				-> inflated, ATOMIC; TORN stays
+ */
+int ml_take(struct ml_op *op, u64 word)
+{
+	struct ml_member *me = op->me;
+	struct marklock_record *record = op->record;
+	bool spilled = ml_record_spilled(me->slot, record);
+	bool inflated = ml_word_inflated(word);
+	bool torn = inflated && marklock_word_mode(word) == MARKLOCK_MODE_TORN;
+	u32 low = me->id << MARKLOCK_HOLDER_SHIFT |
+		  (torn ? MARKLOCK_MODE_TORN : MARKLOCK_MODE_ATOMIC);
+	u32 kind = MARKLOCK_KIND_ATOMIC;
+	u32 displaced = 0;
+
+	if (inflated) {
+		if (unlikely(marklock_word_mode(word) == MARKLOCK_MODE_LOST))
+			return ml_fail(ENOTRECOVERABLE,
+				       "the lock at %p was left inconsistent after its holder died",
+				       (void *)op->lock);
+		if (unlikely(word & MARKLOCK_HANDOFF) && !may_inherit(op))
+			return EBUSY;
+		low |= MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_CONTENDED);
+		displaced = op->contended ? 0 : (u32)word >> MARKLOCK_QUIET_SHIFT;
+	} else if (op->contended || ml_setting(ML_ALWAYS_INFLATE)) {
+		low |= MARKLOCK_TAG_INFLATED;
+	} else if (!spilled) {
+		low = ml_thin_of(me);
+		kind = ml_thin_kind(me);
+		displaced = (u32)ml_word_with(word, MARKLOCK_TAG_UNLOCKED);
+	}
+	if (op->queued)
+		low |= MARKLOCK_CONTENDED;
+
+	if (!spilled)
+		record->in_slot.displaced = (u16)displaced;
+	ml_record_set_kind(record, kind);
+	if (!cas64(op->lock, word, ml_word_with(word, low))) {
+		ml_record_set_kind(record, MARKLOCK_KIND_RESERVED);
+		return ML_RETRY;
+	}
+
+	if (!inflated && ml_word_inflated(low))
+		ml_count(me->domain, MARKLOCK_COUNT_INFLATIONS);
+	if (unlikely(torn))
+		return ml_fail(EOWNERDEAD, "the last holder of the lock at %p died with it",
+			       (void *)op->lock);
+	return 0;
+}
+
+/* Get the lock if that needs no waiting. The caller has a reserved record. */
+int ml_attempt(struct ml_op *op)
+{
+	int err;
+
+	do {
+		u64 word = ml_word(op);
+
+		op->seen = word;
+		if (ml_word_biasable(word)) {
+			err = ml_bias_enter(op, word);
+			continue;
+		}
+		err = ml_word_check(op, word);
+		if (likely(!err))
+			err = marklock_word_holder(word) ? ml_holder_examine(op, word) :
+							   ml_take(op, word);
+	} while (err == ML_RETRY);
+	return err;
+}
+
+static int reenter(struct ml_op *op)
+{
+	if (!ml_record_holds(op->record))
+		return ml_fail(EDEADLK, "a hook or a signal handler entered the lock at %p",
+			       (void *)op->lock);
+	if (op->record->nested >= MARKLOCK_DEPTH_MAX - 1)
+		return ml_fail(EAGAIN, "a lock cannot be entered more than %u times over",
+			       MARKLOCK_DEPTH_MAX);
+	op->record->nested++;
+	return 0;
+}
+
+/* A @deadline of 0 only tries. */
+static int enter(marklock_t *lock, u64 deadline, const void *site)
+{
+	struct ml_op op;
+	int err;
+
+	/* Often the only trouble was that the last lock lay in another domain. */
+	if (!marklock_in_view(marklock_view_v1, lock)) {
+		err = ml_view_switch(lock, &op.me);
+		if (err || marklock_fast_enter(lock))
+			return err;
+	}
+
+	err = ml_op_begin_own(&op, lock);
+	if (unlikely(err))
+		return err;
+	if (unlikely(op.me->thread->left_at))
+		ml_greed_judge(op.me->thread);
+	if (op.record)
+		return reenter(&op);
+
+	err = ml_record_add(op.me->domain, op.me->id, op.offset, &op.record);
+	if (unlikely(err))
+		return err;
+
+	op.site = (uintptr_t)site;
+	op.scrutiny = deadline ? ML_GLANCE : ML_VERIFY_LIFE;
+	err = ml_attempt(&op);
+	if (err == EBUSY && deadline)
+		err = ml_contend(&op, deadline);
+	if (unlikely(err && err != EOWNERDEAD))
+		ml_withdraw(&op);
+	return err;
+}
+
+int marklock_slow_enter(marklock_t *lock)
+{
+	return enter(lock, ML_NEVER, __builtin_return_address(0));
+}
+
+int marklock_slow_try_enter(marklock_t *lock)
+{
+	return enter(lock, 0, __builtin_return_address(0));
+}
+
+int marklock_slow_enter_until(marklock_t *lock, const struct timespec *deadline)
+{
+	int err = ml_check_deadline(deadline);
+
+	return err ? err : enter(lock, ml_nanoseconds(deadline) ?: 1, __builtin_return_address(0));
+}
+
+unsigned int marklock_depth(marklock_t *lock)
+{
+	struct ml_op op;
+
+	if (ml_op_begin_own(&op, lock) || !ml_record_holds(op.record))
+		return 0;
+	return op.record->nested + 1;
+}

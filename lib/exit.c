@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: MIT
+/* Leaving, in every case that the inline path leaves, and what follows an EOWNERDEAD. */
+#include "lock.h"
+#include "queue.h"
+#include "settings.h"
+
+/* Whether a poll was waiting. Clearing it obliges the caller to wake a successor. */
+static bool answer_poll(struct marklock_slot *slot, struct marklock_record *record)
+{
+	if (!marklock_polled(record))
+		return false;
+
+	store_relaxed(&record->in_slot.poll, 0);
+	/* After the clearing, and before the thread's next hold: see holds_nothing(). */
+	__atomic_fetch_add(&slot->polls, 1, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+void marklock_slow_poll(const marklock_t *lock, struct marklock_record *record)
+{
+	struct ml_member *me = ((const struct ml_view *)marklock_view_v1)->member;
+
+	if (answer_poll(me->slot, record))
+		ml_wake(me, ml_offset(me->domain, lock));
+}
+
+/* End the hold that the record stands for, and say whether someone may be asleep on it. */
+static bool retire_record(struct ml_op *op, bool keep)
+{
+	struct marklock_slot *slot = op->me->slot;
+
+	if (keep)
+		ml_record_set_kind(op->record, MARKLOCK_KIND_RESERVED);
+	else
+		ml_record_remove(op->me->domain, slot, op->offset, op->record);
+	compiler_barrier(); /* (A) of inline.h */
+
+	if (likely(!ml_record_spilled(slot, op->record)))
+		return answer_poll(slot, op->record);
+	/* The poll belongs to the record that has the place, so assume the worst. */
+	__atomic_fetch_add(&slot->polls, 1, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+/* Give up a reserved record. */
+void ml_withdraw(struct ml_op *op)
+{
+	if (retire_record(op, false) || op->queued)
+		ml_wake(op->me, op->offset);
+}
+
+/*
+ * The low half that the holder leaves behind.
+ *
+ *	thin				-> unlocked
+ *	inflated, TORN			-> inflated, LOST
+ *	inflated, with contention	-> inflated; HANDOFF stays
+ *	inflated, quiet			-> inflated, counting; unlocked after QUIET_MAX such holds
+ */
+static u32 low_after(const struct ml_op *op, u64 word, bool waiting)
+{
+	u32 quiet = 0;
+
+	if (!ml_word_inflated(word))
+		return MARKLOCK_TAG_UNLOCKED;
+	if (unlikely(marklock_word_mode(word) == MARKLOCK_MODE_TORN))
+		return MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_LOST;
+	if ((word & MARKLOCK_CONTENDED) || waiting)
+		return MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_HANDOFF);
+
+	if (ml_record_kind(op->record) == MARKLOCK_KIND_ATOMIC &&
+	    !ml_record_spilled(op->me->slot, op->record))
+		quiet = op->record->in_slot.displaced;
+	if (quiet < MARKLOCK_QUIET_MAX)
+		return MARKLOCK_TAG_INFLATED | (quiet + 1) << MARKLOCK_QUIET_SHIFT;
+	if (ml_setting(ML_AUTO_DEFLATE) && !ml_setting(ML_ALWAYS_INFLATE))
+		return MARKLOCK_TAG_UNLOCKED;
+	return MARKLOCK_TAG_INFLATED;
+}
+
+/* Release every level. From the store that does so, the word may be freed: it is not used again. */
+int ml_release(struct ml_op *op, bool keep_record)
+{
+	bool wake = false;
+	u32 low = 0;
+	u64 word;
+
+	for (;;) {
+		word = ml_word(op);
+		if (marklock_word_tag(word) == MARKLOCK_TAG_BIASED) {
+			if (ml_bias_leave(op, word))
+				break;
+			continue;
+		}
+		if (unlikely(ml_word_check(op, word) || marklock_word_holder(word) != op->me->id)) {
+			ml_withdraw(op);
+			return ml_fail(EINVAL, "the lock at %p was overwritten while it was held",
+				       (void *)op->lock);
+		}
+		low = low_after(op, word, keep_record);
+		if (cas64(op->lock, word, ml_word_with(word, low))) {
+			wake = word & MARKLOCK_CONTENDED;
+			break;
+		}
+	}
+
+	wake |= retire_record(op, keep_record);
+	if (unlikely(ml_word_inflated(word) && low == MARKLOCK_TAG_UNLOCKED))
+		ml_count(op->me->domain, MARKLOCK_COUNT_DEFLATIONS);
+	if (unlikely(ml_word_left(low, MARKLOCK_MODE_LOST)))
+		ml_notify(op->me,
+			  &(struct ml_notice){ .key = op->offset, .all = true, .every_set = true });
+	if (wake)
+		ml_wake(op->me, op->offset);
+	return 0;
+}
+
+int ml_not_holder(const struct ml_op *op, const char *call)
+{
+	return ml_fail(EPERM, "%s by a thread that does not hold the lock at %p", call,
+		       (void *)op->lock);
+}
+
+int marklock_slow_exit(marklock_t *lock)
+{
+	struct ml_op op;
+	int err;
+
+	if (!marklock_in_view(marklock_view_v1, lock)) {
+		err = ml_view_switch(lock, &op.me);
+		if (err || marklock_fast_exit(lock))
+			return err;
+	}
+
+	err = ml_op_begin_own(&op, lock);
+	if (unlikely(err))
+		return err;
+	if (unlikely(!ml_record_holds(op.record)))
+		return ml_not_holder(&op, "exit");
+	if (op.record->nested) {
+		op.record->nested--;
+		return 0;
+	}
+
+	err = ml_release(&op, false);
+	if (unlikely(op.me->thread->sampling))
+		ml_greed_sample(op.me->thread);
+	return err;
+}
+
+static u64 with_mode(u64 word, u32 mode)
+{
+	return (word & ~(u64)MARKLOCK_MODE_MASK) | mode;
+}
+
+int marklock_consistent(marklock_t *lock)
+{
+	struct ml_op op;
+	int err = ml_op_begin_own(&op, lock);
+	u64 word;
+
+	if (err)
+		return err;
+	if (!ml_record_holds(op.record))
+		return ml_not_holder(&op, "consistent");
+
+	word = ml_word(&op);
+	if (!ml_word_inflated(word) || marklock_word_mode(word) != MARKLOCK_MODE_TORN)
+		return ml_fail(EINVAL, "the lock at %p is consistent already", (void *)lock);
+	while (!cas64(lock, word, with_mode(word, MARKLOCK_MODE_ATOMIC)))
+		word = ml_word(&op);
+
+	/* The dead holder may have owed any of them a notify. */
+	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = true, .every_set = true });
+	return 0;
+}
+
+int marklock_reset(marklock_t *lock)
+{
+	struct ml_op op;
+	int err = ml_op_begin(&op, lock);
+	u64 word;
+
+	if (err)
+		return err;
+	do {
+		word = ml_word(&op);
+		if (!ml_word_left(word, MARKLOCK_MODE_LOST))
+			return ml_fail(EINVAL, "the lock at %p is not unrecoverable", (void *)lock);
+	} while (!cas64(lock, word, with_mode(word, MARKLOCK_MODE_TORN)));
+	return 0;
+}

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * marklock: Java's synchronized for C, in one 8-byte word.
+ *
+ * Calls return 0 or an errno value, and leave errno alone. Deadlines are absolute, on
+ * CLOCK_MONOTONIC. No call is a cancellation point or may be made from a signal handler. Where a
+ * call takes a region, NULL stands for the process's private memory.
+ *
+ * Define MARKLOCK_NO_INLINE to call the library for enter and exit too.
+ */
+#ifndef MARKLOCK_H
+#define MARKLOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* All-zero is a fresh lock. It needs no init and no destroy. */
+typedef union marklock {
+	uint64_t word;
+	uint32_t low;
+} __attribute__((aligned(8))) marklock_t;
+
+/* A further wait set for any lock of the same region. All-zero is ready for use. */
+typedef struct marklock_cond {
+	uint64_t unused;
+} __attribute__((aligned(8))) marklock_cond_t;
+
+typedef struct marklock_region marklock_region_t;
+typedef struct marklock_class marklock_class_t;
+
+/* Names a thread in one region, or in private memory. Never 0, and never used twice. */
+typedef uint64_t marklock_thread_t;
+
+/* Locking. On EOWNERDEAD the caller holds the lock, and the last holder died with it. */
+
+#ifdef MARKLOCK_NO_INLINE
+int marklock_enter(marklock_t *lock);
+int marklock_try_enter(marklock_t *lock);				     /* EBUSY */
+int marklock_enter_until(marklock_t *lock, const struct timespec *deadline); /* ETIMEDOUT */
+int marklock_exit(marklock_t *lock); /* in any order; EPERM if not the holder */
+#endif
+
+/* After EOWNERDEAD: the data is repaired. An exit without this makes the lock ENOTRECOVERABLE. */
+int marklock_consistent(marklock_t *lock);
+/* Make an ENOTRECOVERABLE lock usable again. Its next holder gets EOWNERDEAD. */
+int marklock_reset(marklock_t *lock);
+/* How many times the caller has entered the lock and not left it. */
+unsigned int marklock_depth(marklock_t *lock);
+/* The identity hash: 31 bits, never 0. Never waits for the holder. */
+int marklock_hash(marklock_t *lock, uint32_t *hash);
+
+/*
+ * Waiting. A wait releases every level of the lock, and has them back when it returns 0,
+ * ETIMEDOUT, EINTR or EOWNERDEAD. There are no spurious wake-ups.
+ */
+
+int marklock_wait(marklock_t *lock);
+int marklock_wait_until(marklock_t *lock, const struct timespec *deadline);
+int marklock_notify(marklock_t *lock); /* the oldest waiter */
+int marklock_notify_all(marklock_t *lock);
+
+/* Like marklock_wait_until(), but an interrupt ends it with EINTR. @deadline may be NULL. */
+int marklock_wait_interruptible(marklock_t *lock, const struct timespec *deadline);
+/* The interrupt stays pending until an interruptible wait in @region consumes it. ESRCH. */
+int marklock_interrupt(marklock_region_t *region, marklock_thread_t thread);
+/* Consume the caller's pending interrupt, and tell whether there was one. */
+bool marklock_interrupted(marklock_region_t *region);
+
+int marklock_cond_wait(marklock_cond_t *cond, marklock_t *lock);
+/* @clock is CLOCK_MONOTONIC or CLOCK_REALTIME. */
+int marklock_cond_wait_until(marklock_cond_t *cond, marklock_t *lock, int clock,
+			     const struct timespec *deadline);
+int marklock_cond_notify(marklock_cond_t *cond); /* with or without the lock */
+int marklock_cond_notify_all(marklock_cond_t *cond);
+
+/* Regions: memory in which locks work between processes. */
+
+enum marklock_opening {
+	MARKLOCK_OPEN_NEW,	/* no first-open callback has ever finished */
+	MARKLOCK_OPEN_REOPENED, /* its last user closed it */
+	MARKLOCK_OPEN_UNCLEAN,	/* its last user did not */
+};
+
+/* Zero is the default for every field. The limits count only for the opener that makes the file. */
+struct marklock_region_options {
+	size_t size;	      /* of the data; 0 joins an existing region, whatever its size */
+	void *data;	      /* a shared mapping of the program's own, to use as the data */
+	unsigned int mode;    /* of a new file; 0600 */
+	bool read_only;	      /* inspect only: takes no part, and changes nothing */
+	uint32_t max_threads; /* at one time; 4096 */
+	uint32_t max_holds;   /* locks held at one time, by all threads; 262144 */
+	uint32_t max_classes; /* 1024 */
+	/*
+	 * Runs in an opener that finds no other user, before anyone else gets in. If it returns an
+	 * error the open fails with it. Then, or if its process dies, the next opener runs it again.
+	 */
+	int (*first_open)(marklock_region_t *region, enum marklock_opening how, void *arg);
+	void *arg;
+};
+
+/* Create (0600) or join. */
+int marklock_region_open(const char *path, size_t size, marklock_region_t **region);
+/* A NULL @path makes a region that only forked children share. */
+int marklock_region_open_with(const char *path, const struct marklock_region_options *options,
+			      marklock_region_t **region);
+void *marklock_region_data(marklock_region_t *region); /* page-aligned, zero when new */
+size_t marklock_region_size(marklock_region_t *region);
+int marklock_region_close(marklock_region_t *region); /* EBUSY while this process holds or waits */
+
+/* "module" or "futex"; NULL if the back end that MARKLOCK_BACKEND asks for cannot be had. */
+const char *marklock_backend(void);
+const char *marklock_region_backend(marklock_region_t *region);
+
+int marklock_self(marklock_region_t *region, marklock_thread_t *thread);
+bool marklock_alive(marklock_region_t *region, marklock_thread_t thread);
+
+/* Classes: locks that gain and lose the right to a bias together. */
+
+/* Find or make a class. The handle lasts until the region is closed. */
+int marklock_class_open(marklock_region_t *region, const char *name, marklock_class_t **klass);
+/* Make a lock that nobody uses a fresh lock of @klass. */
+int marklock_init(marklock_t *lock, marklock_class_t *klass);
+/* The lock of the class itself, as for Java's static synchronized methods. */
+marklock_t *marklock_class_lock(marklock_class_t *klass);
+
+/*
+ * Collectors. During these calls, every other thread that uses the lock must be outside the
+ * library, or between the two blocking hooks.
+ */
+
+/* Add one to the age, which stops at 15. @age, if not NULL, gets the result. */
+int marklock_grow_older(marklock_t *lock, unsigned int *age);
+/* Copy the word, and take its holder, contenders and waiters along. */
+int marklock_move(marklock_t *from, marklock_t *to);
+int marklock_cond_move(marklock_cond_t *from, marklock_cond_t *to);
+/* Overwrite the word with the marked state. @forwardee is 8-aligned, or NULL. */
+int marklock_mark(marklock_t *lock, void *forwardee);
+bool marklock_marked(const marklock_t *lock, void **forwardee);
+/* Make an inflated lock unlocked. EBUSY if it has a holder, contender or waiter. Always safe. */
+int marklock_deflate(marklock_t *lock);
+
+/*
+ * A thread calls @before when it is about to sleep in the library, and touches no lock until
+ * @after has returned. Hooks may not enter or wait on a marklock.
+ */
+struct marklock_hooks {
+	void (*before)(void *arg);
+	void (*after)(void *arg);
+	void *arg;
+};
+
+/* @hooks must outlive its use. NULL removes them. */
+void marklock_set_hooks(const struct marklock_hooks *hooks);
+
+/* Settings. Each also comes from the environment: "bias" from MARKLOCK_BIAS, and so on. */
+
+int marklock_set(const char *name, const char *value);
+int marklock_get(const char *name, uint32_t *value);
+/* Replace the clock of the startup delay and of decay. NULL restores it. */
+void marklock_set_clock(uint64_t (*milliseconds)(void));
+
+/* Debugging. Nothing here changes a word or waits. */
+
+enum marklock_state {
+	MARKLOCK_ANONYMOUS,
+	MARKLOCK_BIASED,
+	MARKLOCK_UNLOCKED,
+	MARKLOCK_THIN,
+	MARKLOCK_INFLATED,
+	MARKLOCK_MARKED,
+};
+
+struct marklock_thread_info {
+	marklock_thread_t thread; /* 0 if there is none */
+	int32_t pid;		  /* as the thread itself sees them; 0 if no longer known */
+	int32_t tid;
+	char command[16];
+	bool alive;
+};
+
+struct marklock_info {
+	uint64_t word; /* as stored; the rest is what it amounts to */
+	enum marklock_state state;
+	struct marklock_thread_info owner;     /* of the bias, or else the holder */
+	struct marklock_thread_info last_dead; /* whose death it was last recovered from */
+	unsigned int depth;		       /* 0 if not held */
+	unsigned int contenders;
+	unsigned int waiters;
+	uint32_t hash; /* 0 if none was taken */
+	unsigned int age;
+	unsigned int epoch; /* if anonymous or biased */
+	bool inconsistent;
+	bool unrecoverable;
+	char name[56];
+	char class_name[232]; /* if anonymous or biased */
+};
+
+enum marklock_activity {
+	MARKLOCK_RUNNING,
+	MARKLOCK_ENTERING,
+	MARKLOCK_WAITING,
+};
+
+struct marklock_stats {
+	uint64_t barriers;
+	uint64_t revocations;
+	uint64_t bulk_rebiases;
+	uint64_t bulk_revokes;
+	uint64_t inflations;
+	uint64_t deflations;
+	uint64_t parks;
+	uint64_t recoveries;
+};
+
+int marklock_inspect(const marklock_t *lock, struct marklock_info *info);
+/* Whether a thread is blocked, with nothing left to do until another acts. ESRCH. */
+int marklock_activity(marklock_region_t *region, marklock_thread_t thread,
+		      enum marklock_activity *activity);
+const char *marklock_state_name(enum marklock_state state);
+/* One line of text. ERANGE if it had to be cut. */
+int marklock_describe(const marklock_t *lock, char *text, size_t size);
+/* A table of the word's offsets, bytes and bits, and their meaning. ERANGE likewise. */
+int marklock_layout(const marklock_t *lock, char *text, size_t size);
+/* Name the lock at this address, until a NULL @name. */
+int marklock_set_name(const marklock_t *lock, const char *name);
+void marklock_stats(marklock_region_t *region, struct marklock_stats *stats);
+/* Why the caller's last call failed, for errors other than EBUSY from try, ETIMEDOUT and EINTR. */
+const char *marklock_error(void);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#include <marklock/inline.h>
+#include <marklock/synchronized.h>
+
+#endif /* MARKLOCK_H */

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* Holding a lock to the end of a block. Include <marklock.h>. */
+#ifndef MARKLOCK_SYNCHRONIZED_H
+#define MARKLOCK_SYNCHRONIZED_H
+
+#include <errno.h>
+
+/*
+ * A statement that holds the lock at address @lock until the enclosing block is left, in whatever
+ * way but longjmp(). It aborts with a message rather than run the block unlocked or on torn data.
+ */
+#define MARKLOCK_SYNCHRONIZED(lock) \
+	MARKLOCK_SCOPE(__COUNTER__, marklock_scope_enter(lock, __FILE__, __LINE__))
+
+/* Likewise, but sets the int @error. The block holds the lock if that is 0 or EOWNERDEAD. */
+#define MARKLOCK_SYNCHRONIZED_OR(lock, error) \
+	MARKLOCK_SCOPE(__COUNTER__, marklock_scope_enter_or(lock, &(error)))
+
+#define MARKLOCK_SCOPE(n, held) MARKLOCK_SCOPE_NAMED(n, held)
+#define MARKLOCK_SCOPE_NAMED(n, held)        \
+	marklock_t *const marklock_scope_##n \
+		__attribute__((cleanup(marklock_scope_exit), unused)) = (held)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+__attribute__((visibility("default"), noreturn, cold)) void marklock_scope_abort(const char *file,
+										 int line);
+
+MARKLOCK_INLINE marklock_t *marklock_scope_enter(marklock_t *lock, const char *file, int line)
+{
+	if (MARKLOCK_UNLIKELY(marklock_enter(lock)))
+		marklock_scope_abort(file, line);
+	return lock;
+}
+
+MARKLOCK_INLINE marklock_t *marklock_scope_enter_or(marklock_t *lock, int *error)
+{
+	*error = marklock_enter(lock);
+	return !*error || *error == EOWNERDEAD ? lock : NULL;
+}
+
+/* This fails only where nothing is held: after a wait's ENOTRECOVERABLE, or in a forked child. */
+MARKLOCK_INLINE void marklock_scope_exit(marklock_t *const *held)
+{
+	if (*held)
+		marklock_exit(*held);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* MARKLOCK_SYNCHRONIZED_H */

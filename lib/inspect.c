@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: MIT
+/* Reading the state of locks and threads. It all works on a region that is open read-only. */
+#include "class.h"
+#include "lock.h"
+#include "queue.h"
+#include "region.h"
+#include "slot.h"
+
+static bool lives(const struct ml_domain *domain, u64 identity)
+{
+	return identity && domain->header &&
+	       ml_occupant(domain, ml_slot(domain, identity)) == identity &&
+	       (!domain->region || ml_pulse_beats(domain->region, identity));
+}
+
+static void describe_thread(const struct ml_domain *domain, const struct marklock_who *who,
+			    struct marklock_thread_info *info)
+{
+	info->thread = who->identity;
+	info->pid = who->pid;
+	info->tid = who->tid;
+	ml_copy_text(info->command, who->comm, sizeof(info->command));
+	info->alive = lives(domain, who->identity);
+}
+
+static void describe_owner(const struct ml_domain *domain, u32 thread,
+			   struct marklock_thread_info *info)
+{
+	const struct marklock_slot *slot = ml_slot(domain, thread);
+	struct marklock_who who = slot->who;
+
+	if (ml_id(who.identity) != thread)
+		who = slot->last_dead;
+	if (ml_id(who.identity) != thread) {
+		/* The last incarnation that had this generation. */
+		u64 latest = ml_identity(domain, slot);
+
+		who = (struct marklock_who){ .identity = latest - ml_id(latest - thread) };
+		if (who.identity > latest)
+			who.identity = thread;
+	}
+	describe_thread(domain, &who, info);
+}
+
+static unsigned int depth_of(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	const struct marklock_record *record = ml_record_find(domain, thread, offset);
+
+	return ml_record_holds(record) ? load_relaxed(&record->nested) + 1 : 0;
+}
+
+/* A bulk operation leaves a held word as it was, but it counts as rebiased, or as thin. */
+static void inspect_biased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u32 class = marklock_word_class(info->word);
+	u32 owner = marklock_word_owner(info->word);
+	u64 prototype;
+
+	info->state = owner ? MARKLOCK_BIASED : MARKLOCK_ANONYMOUS;
+	info->epoch = marklock_word_epoch(info->word);
+	if (class < ml_nr_classes(domain))
+		ml_copy_text(info->class_name, domain->classes[class].name,
+			     sizeof(info->class_name));
+	if (!owner)
+		return;
+
+	describe_owner(domain, owner, &info->owner);
+	info->depth = depth_of(domain, owner, offset);
+	prototype = ml_prototype(domain, class);
+	if (!info->depth || ml_prototype_changing(prototype))
+		return;
+	info->epoch = marklock_word_epoch(prototype);
+	if (!ml_prototype_open(prototype))
+		info->state = MARKLOCK_THIN;
+}
+
+static void inspect_unbiased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u64 word = info->word;
+	u32 holder = marklock_word_holder(word);
+
+	if (holder) {
+		info->depth = depth_of(domain, holder, offset);
+		if (!info->depth && marklock_word_mode(word) == MARKLOCK_MODE_REVOKED)
+			holder = 0;
+	}
+	if (holder)
+		describe_owner(domain, holder, &info->owner);
+
+	info->hash = marklock_word_hash(word);
+	info->inconsistent = marklock_word_mode(word) == MARKLOCK_MODE_TORN;
+	info->unrecoverable = ml_word_left(word, MARKLOCK_MODE_LOST);
+	if (ml_word_inflated(word))
+		info->state = MARKLOCK_INFLATED;
+	else
+		info->state = holder ? MARKLOCK_THIN : MARKLOCK_UNLOCKED;
+}
+
+static void inspect_others(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	const struct marklock_death *death =
+		&domain->header->deaths[ml_hash(offset, MARKLOCK_DEATH_BITS)];
+
+	ml_for_each_queued(scan, domain, NULL, offset) {
+		if (!lives(domain, ml_identity(domain, scan.at.slot)))
+			continue;
+		if (scan.at.state & MARKLOCK_STATE_WAITING)
+			info->waiters++;
+		else
+			info->contenders++;
+	}
+	if (death->lock == offset)
+		describe_thread(domain, &death->who, &info->last_dead);
+	ml_name_get(domain, offset, info->name);
+}
+
+int marklock_inspect(const marklock_t *lock, struct marklock_info *info)
+{
+	struct ml_op op = { .lock = (marklock_t *)lock };
+	struct ml_range range;
+	u64 offset;
+	int err = 0;
+
+	ml_range_find(lock, &range);
+	if (!range.domain->region || (uintptr_t)lock % sizeof(*lock))
+		err = ml_op_begin(&op, lock);
+	if (err)
+		return err;
+
+	offset = ml_offset(range.domain, lock);
+	*info = (struct marklock_info){ .word = ml_word(&op), .state = MARKLOCK_MARKED };
+	if (marklock_word_tag(info->word) == MARKLOCK_TAG_MARKED)
+		return 0;
+	err = ml_word_check(&op, info->word);
+	if (err)
+		return err;
+
+	info->age = marklock_word_age(info->word);
+	if (ml_word_biasable(info->word))
+		inspect_biased(range.domain, offset, info);
+	else
+		inspect_unbiased(range.domain, offset, info);
+	inspect_others(range.domain, offset, info);
+	return 0;
+}
+
+bool marklock_alive(marklock_region_t *region, marklock_thread_t thread)
+{
+	return lives(ml_region_domain(region), thread);
+}
+
+int marklock_activity(marklock_region_t *region, marklock_thread_t thread,
+		      enum marklock_activity *activity)
+{
+	const struct ml_domain *domain = ml_region_domain(region);
+	const struct marklock_slot *slot;
+	u32 state;
+
+	if (!lives(domain, thread))
+		return ml_fail(ESRCH, "thread %#llx is not alive", (u64)thread);
+
+	/* The second acquire pairs with the release in ml_park(). */
+	slot = ml_slot(domain, thread);
+	state = load_acquire(&slot->state);
+	if (!(state & MARKLOCK_STATE_PARKED) || !load_acquire(&slot->asleep) ||
+	    load_relaxed(&slot->state) != state)
+		*activity = MARKLOCK_RUNNING;
+	else
+		*activity = state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITING : MARKLOCK_ENTERING;
+	return 0;
+}
+
+void marklock_stats(marklock_region_t *region, struct marklock_stats *stats)
+{
+	const struct marklock_header *header = ml_region_domain(region)->header;
+	u64 counters[MARKLOCK_COUNTERS] = { 0 };
+
+	for (u32 i = 0; header && i < MARKLOCK_COUNTERS; i++)
+		counters[i] = load_relaxed(&header->counters[i]);
+
+	*stats = (struct marklock_stats){
+		.barriers = counters[MARKLOCK_COUNT_BARRIERS],
+		.revocations = counters[MARKLOCK_COUNT_REVOCATIONS],
+		.bulk_rebiases = counters[MARKLOCK_COUNT_BULK_REBIASES],
+		.bulk_revokes = counters[MARKLOCK_COUNT_BULK_REVOKES],
+		.inflations = counters[MARKLOCK_COUNT_INFLATIONS],
+		.deflations = counters[MARKLOCK_COUNT_DEFLATIONS],
+		.parks = counters[MARKLOCK_COUNT_PARKS],
+		.recoveries = counters[MARKLOCK_COUNT_RECOVERIES],
+	};
+}

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The slow paths' view of one call on one lock. Invariants:
+ *
+ *  - A word names a thread as its holder only while that thread has a record that holds it.
+ *  - A word that has lost its bias never gets one again.
+ *  - Whoever finds or sets CONTENDED on a held word, and has made sure that the holder will see
+ *    it, may sleep. So may anyone who finds an older contender.
+ *  - Every thread that has been queued passes the lock on: it sets CONTENDED when it gets the
+ *    lock, and wakes a successor when it gives up.
+ */
+#ifndef ML_LOCK_H
+#define ML_LOCK_H
+
+#include "record.h"
+
+/* How hard an attempt looks into a holder that seems to be alive. */
+enum ml_scrutiny {
+	ML_GLANCE,
+	ML_VERIFY,	/* that it is of this domain */
+	ML_VERIFY_LIFE, /* and that it lives, with a system call only where one could tell more */
+	ML_PROBE,	/* and ask the kernel in any case */
+};
+
+struct ml_op {
+	struct ml_member *me;
+	marklock_t *lock;
+	u64 offset;
+	struct marklock_record *record; /* the caller's, if it has one */
+	u64 seen;			/* the word that made the last attempt fail */
+	uintptr_t site;			/* of the call: locks with no class take theirs from it */
+	enum ml_scrutiny scrutiny;
+	bool counted; /* towards its class's bulk operations */
+	bool contended;
+	bool queued;
+	bool entitled; /* to a lock that was left for a successor */
+};
+
+static inline int ml_op_begin(struct ml_op *op, const void *lock)
+{
+	int err;
+
+	*op = (struct ml_op){ .lock = (marklock_t *)lock };
+	err = ml_member_at(lock, &op->me);
+	if (likely(!err))
+		op->offset = ml_offset(op->me->domain, lock);
+	return err;
+}
+
+/* Also find the caller's record. */
+static inline int ml_op_begin_own(struct ml_op *op, const void *lock)
+{
+	struct marklock_record *home;
+	int err = ml_op_begin(op, lock);
+
+	if (unlikely(err))
+		return err;
+
+	home = &op->me->slot->records[marklock_record_index((uintptr_t)lock)];
+	if (ml_key_is(home->key, (uintptr_t)lock))
+		op->record = home;
+	else if (unlikely(home->key & MARKLOCK_KEY_SPILLS))
+		op->record = ml_spill_find(op->me->domain, op->me->id, op->offset);
+	return 0;
+}
+
+static inline u64 ml_word(const struct ml_op *op)
+{
+	/* Pairs with whatever stored it: a holder's record and critical section come before. */
+	return load_acquire(&op->lock->word);
+}
+
+static inline bool ml_word_fresh(u64 word)
+{
+	return !(word & ~(u64)MARKLOCK_AGE_MASK);
+}
+
+static inline bool ml_word_biasable(u64 word)
+{
+	return marklock_word_tag(word) == MARKLOCK_TAG_BIASED || ml_word_fresh(word);
+}
+
+static inline bool ml_word_inflated(u64 word)
+{
+	return marklock_word_tag(word) == MARKLOCK_TAG_INFLATED;
+}
+
+/* Inflated with no holder, in @mode. */
+static inline bool ml_word_left(u64 word, u32 mode)
+{
+	return ml_word_inflated(word) && !marklock_word_holder(word) &&
+	       marklock_word_mode(word) == mode;
+}
+
+/* The hash and age of @word, with @low for the rest. */
+static inline u64 ml_word_with(u64 word, u32 low)
+{
+	u64 hash = ml_word_biasable(word) ? 0 : word & ~(u64)UINT32_MAX;
+
+	return hash | (word & MARKLOCK_AGE_MASK) | low;
+}
+
+static inline u64 ml_word_retag(u64 word, u32 tag)
+{
+	return (word & ~(u64)MARKLOCK_TAG_MASK) | tag;
+}
+
+static inline int ml_check_deadline(const struct timespec *deadline)
+{
+	if (marklock_deadline_valid(deadline))
+		return 0;
+	return ml_fail(EINVAL, "a deadline needs a time with tv_nsec from 0 to 999999999");
+}
+
+/* enter.c */
+int ml_take(struct ml_op *op, u64 word);
+int ml_attempt(struct ml_op *op);
+int ml_word_check(const struct ml_op *op, u64 word);
+
+/* exit.c */
+int ml_release(struct ml_op *op, bool keep_record);
+void ml_withdraw(struct ml_op *op);
+int ml_not_holder(const struct ml_op *op, const char *call);
+
+/* bias.c */
+int ml_bias_enter(struct ml_op *op, u64 word);
+int ml_bias_drop(struct ml_op *op, u64 word);
+bool ml_bias_leave(struct ml_op *op, u64 word);
+void ml_revoked_note(const struct ml_domain *domain, u64 offset);
+int ml_revoked_settle(struct ml_op *op, u64 word);
+
+/* holder.c */
+int ml_holder_examine(struct ml_op *op, u64 word);
+int ml_foreign(const struct ml_op *op);
+
+/* inflate.c */
+int ml_inflate(struct ml_op *op, u64 *word);
+int ml_unbias(struct ml_op *op, u64 *word);
+
+/* contend.c */
+int ml_contend(struct ml_op *op, u64 deadline);
+void ml_greed_sample(struct ml_thread *thread);
+void ml_greed_judge(struct ml_thread *thread);
+
+/* park.c */
+#define ML_FIRST_RECHECK (50 * NSEC_PER_MSEC)
+#define ML_LAST_RECHECK	 (200 * NSEC_PER_MSEC)
+
+int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder);
+
+static inline u64 ml_next_recheck(u64 interval)
+{
+	return min_u64(2 * interval, ML_LAST_RECHECK);
+}
+
+/* spin.c */
+bool ml_may_spin(void);
+u64 ml_spin_budget(struct ml_spinner *spinner, u64 most);
+void ml_spin_learn(struct ml_spinner *spinner, bool succeeded);
+u64 ml_spin_until(u64 time);
+
+/* names.c */
+void ml_name_get(const struct ml_domain *domain, u64 offset, char *name);
+void ml_name_move(const struct ml_domain *domain, u64 from, u64 to);
+
+#endif /* ML_LOCK_H */

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/* Lock records, in a slot or spilled. A record never moves while its thread lives. */
+#ifndef ML_RECORD_H
+#define ML_RECORD_H
+
+#include "thread.h"
+
+static inline u32 ml_record_kind(const struct marklock_record *record)
+{
+	/* Pairs with the release that ends a biased hold. */
+	return (u32)load_acquire(&record->key) & MARKLOCK_KIND_MASK;
+}
+
+static inline bool ml_record_holds(const struct marklock_record *record)
+{
+	return record && marklock_kind_holds(ml_record_kind(record));
+}
+
+static inline void ml_record_set_kind(struct marklock_record *record, u32 kind)
+{
+	/* May end a biased hold. Pairs with the acquire in ml_record_find(). */
+	store_release(&record->key, (record->key & ~(u64)MARKLOCK_KIND_MASK) | kind);
+}
+
+static inline bool ml_record_spilled(const struct marklock_slot *slot,
+				     const struct marklock_record *record)
+{
+	return (uintptr_t)record - (uintptr_t)slot->records >= sizeof(slot->records);
+}
+
+static inline bool ml_key_is(u64 key, u64 place)
+{
+	return (key ^ place << MARKLOCK_KEY_SHIFT) >> MARKLOCK_KEY_SHIFT == 0;
+}
+
+/* The address at which the thread in @slot sees the lock at @offset. */
+static inline u64 ml_slot_address(const struct ml_domain *domain, const struct marklock_slot *slot,
+				  u64 offset)
+{
+	return offset + load_relaxed(offset < domain->data_offset ? &slot->base : &slot->origin);
+}
+
+/* Where in @slot the record for @offset belongs, and where its poll is even if it spilled. */
+static inline struct marklock_record *ml_record_home(const struct ml_domain *domain,
+						     struct marklock_slot *slot, u64 offset)
+{
+	return &slot->records[marklock_record_index(ml_slot_address(domain, slot, offset))];
+}
+
+static inline void ml_record_poll(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	store_relaxed(&ml_record_home(domain, ml_slot(domain, thread), offset)->in_slot.poll, 1);
+}
+
+typedef bool ml_record_fn(struct ml_member *member, u64 offset, struct marklock_record *record);
+
+/* record.c */
+struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 thread, u64 offset);
+int ml_record_add(const struct ml_domain *domain, u32 thread, u64 offset,
+		  struct marklock_record **record);
+void ml_record_remove(const struct ml_domain *domain, struct marklock_slot *slot, u64 offset,
+		      struct marklock_record *record);
+bool ml_records_walk(struct ml_member *member, ml_record_fn *fn);
+bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread);
+
+/* spill.c */
+struct marklock_record *ml_spill_find(const struct ml_domain *domain, u32 thread, u64 offset);
+int ml_spill_add(const struct ml_domain *domain, u32 thread, u64 offset, u32 kind,
+		 struct marklock_record **record);
+void ml_spill_remove(struct marklock_record *record, u32 thread);
+size_t ml_spill_used(const struct ml_domain *domain);
+
+#endif /* ML_RECORD_H */

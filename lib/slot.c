@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Claiming and releasing slots.
+ *
+ *	FREE --claim--> LIVE --release--> FREE
+ *	                 |
+ *	                 '--the kernel marks its vigil, or a probe fails--> DEAD --bury--> FREE
+ *
+ * A claimer excludes others with a lock that the kernel drops if it dies, and every step that it
+ * takes can be taken again.
+ */
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "backend.h"
+#include "queue.h"
+#include "region.h"
+#include "slot.h"
+
+/* How many slots a claimer looks at before it takes a new one. */
+#define SEARCH_LENGTH 64U
+
+static u64 life_of(u64 identity, u32 status)
+{
+	return identity >> MARKLOCK_SLOT_BITS << MARKLOCK_LIFE_SHIFT | status;
+}
+
+void ml_slot_declare_dead(struct marklock_slot *slot, u64 identity)
+{
+	cas64(&slot->life, life_of(identity, MARKLOCK_LIFE_LIVE),
+	      life_of(identity, MARKLOCK_LIFE_DEAD));
+}
+
+/* Ask the kernel. A vigil misses an exec by any thread but the first, whose ID changes before. */
+void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot)
+{
+	u64 identity = ml_occupant(me->domain, slot);
+
+	if (identity && !me->domain->backend->alive(me, identity))
+		ml_slot_declare_dead(slot, identity);
+}
+
+/* No vigil is marked in a file that was copied or that a power loss left behind. */
+void ml_slots_sweep(struct ml_domain *domain)
+{
+	ml_for_each_slot(slot, domain) {
+		u64 identity = ml_occupant(domain, slot);
+
+		if (identity && !ml_pulse_beats(domain->region, identity))
+			ml_slot_declare_dead(slot, identity);
+	}
+}
+
+static pthread_mutex_t *vigil_of(struct marklock_slot *slot)
+{
+	_Static_assert(sizeof(pthread_mutex_t) <= sizeof(slot->vigil), "the vigil fits");
+
+	return (pthread_mutex_t *)&slot->vigil;
+}
+
+/* A robust mutex that the thread holds for as long as it has the slot. */
+static int vigil_start(struct marklock_slot *slot)
+{
+	pthread_mutexattr_t attr;
+	int err;
+
+	pthread_mutexattr_init(&attr);
+	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
+	err = pthread_mutex_init(vigil_of(slot), &attr);
+	pthread_mutexattr_destroy(&attr);
+	if (!err)
+		err = pthread_mutex_trylock(vigil_of(slot));
+	return err ? ml_fail(err, "a robust mutex is needed, and refused: %s", strerror(err)) : 0;
+}
+
+static void introduce(const struct ml_member *me)
+{
+	struct marklock_who who = { .identity = me->identity, .pid = getpid(), .tid = gettid() };
+
+	prctl(PR_GET_NAME, who.comm);
+	me->slot->who = who;
+}
+
+static int occupy(struct ml_member *me, struct marklock_slot *slot, u64 incarnation)
+{
+	struct ml_domain *domain = me->domain;
+	int err;
+
+	me->slot = slot;
+	me->identity = incarnation << MARKLOCK_SLOT_BITS | (u64)(slot - domain->slots);
+	me->id = ml_id(me->identity);
+	/* Spend the incarnation first, in case this thread dies below. */
+	store_relaxed(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+
+	err = ml_pulse_start(domain->region, me->identity);
+	if (err)
+		return err;
+	err = domain->backend->attach(me);
+	if (err)
+		goto stop_pulse;
+	err = vigil_start(slot);
+	if (err)
+		goto detach;
+
+	ml_queue_evict(me);
+	introduce(me);
+	store_relaxed(&slot->base, (uintptr_t)domain->header);
+	store_relaxed(&slot->origin,
+		      (uintptr_t)ml_address(domain, domain->data_offset) - domain->data_offset);
+	store_relaxed(&slot->suspect, 0);
+	store_relaxed(&slot->rebiasing, 0);
+	/* Pairs with the acquires in ml_occupant() and ml_record_find(). */
+	store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_LIVE));
+	/* A handshake that found no such thread came before its first look at a word. */
+	full_fence();
+	return 0;
+
+detach:
+	domain->backend->detach(me);
+stop_pulse:
+	ml_pulse_stop(domain->region, me->identity);
+	return err;
+}
+
+/* EBUSY if this slot cannot be had. */
+static int try_claim(struct ml_member *me, u32 index)
+{
+	struct ml_domain *domain = me->domain;
+	struct marklock_slot *slot = &domain->slots[index];
+	u64 incarnation;
+	int err;
+
+	if (ml_occupant(domain, slot))
+		return EBUSY;
+	err = ml_claim_begin(domain->region, index);
+	if (err)
+		return err;
+
+	if (ml_occupant(domain, slot) || ml_slot_bury(domain, slot) ||
+	    !ml_slot_next_incarnation(domain, slot, &incarnation))
+		err = EBUSY;
+	else
+		err = occupy(me, slot, incarnation);
+	ml_claim_end(domain->region, index);
+	return err;
+}
+
+static int search(struct ml_member *me, u32 length)
+{
+	struct marklock_header *header = me->domain->header;
+	u32 nr_slots = ml_nr_slots(me->domain);
+	u32 cursor = load_relaxed(&header->cursor);
+	int err = EBUSY;
+
+	for (u32 i = 0; err == EBUSY && i < min_u64(length, nr_slots); i++)
+		err = try_claim(me, cursor++ % nr_slots + 1);
+	store_relaxed(&header->cursor, cursor);
+	return err;
+}
+
+static int grow(struct ml_member *me)
+{
+	struct ml_domain *domain = me->domain;
+	int err = EBUSY;
+
+	while (err == EBUSY && ml_nr_slots(domain) < domain->format.max_threads) {
+		u32 index = ml_nr_slots(domain) + 1;
+
+		err = ml_domain_commit(domain, &domain->slots[index], sizeof(*domain->slots));
+		if (!err && index % 64 == 0)
+			err = ml_domain_commit(domain, domain->queued[index / 64],
+					       sizeof(*domain->queued));
+		if (err)
+			break;
+		cas32(&domain->header->nr_slots, index - 1, index);
+		err = try_claim(me, index);
+	}
+	return err;
+}
+
+int ml_slot_claim(struct ml_member *me)
+{
+	struct ml_domain *domain = me->domain;
+	int err = search(me, SEARCH_LENGTH);
+
+	if (err == EBUSY)
+		err = grow(me);
+	if (err == EBUSY) {
+		if (domain->region)
+			ml_slots_sweep(domain);
+		err = search(me, ML_MAX_THREADS);
+	}
+	if (err == EBUSY)
+		return ml_fail(EAGAIN, "more threads use these locks than the limit of %u",
+			       domain->format.max_threads);
+	return err;
+}
+
+/*
+ * The vigil is on the thread's robust list until it is unlocked, so nobody may claim the slot
+ * before that. If the thread dies in between, a probe finds it.
+ */
+void ml_slot_release(struct ml_member *me)
+{
+	struct marklock_slot *slot = me->slot;
+
+	pthread_mutex_unlock(vigil_of(slot));
+	store_relaxed(&me->domain->header->cursor, (me->id & ML_MAX_THREADS) - 1);
+	/* Pairs with the acquire in ml_occupant(). */
+	store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+	me->domain->backend->detach(me);
+}
+
+/* In the child of a fork, the thread keeps its private slot, but the kernel has yet to know it. */
+void ml_slot_inherit(struct ml_member *me)
+{
+	int err = vigil_start(me->slot);
+
+	if (err)
+		ml_die("cannot keep locks across fork", err);
+	/* It is the only thread, so the back end can still change. */
+	if (me->domain->backend->attach(me))
+		me->domain->backend = &ml_futex_backend;
+	introduce(me);
+}

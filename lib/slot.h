@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Slots, and whether their threads live. Each thread to occupy a slot has a higher incarnation.
+ * An identity is the incarnation and the slot; a word has room for the low bits, the generation.
+ */
+#ifndef ML_SLOT_H
+#define ML_SLOT_H
+
+#include <linux/futex.h>
+
+#include "thread.h"
+
+#define ML_GENERATION_MASK MARKLOCK_FIELD_MAX(MARKLOCK_GENERATION_BITS)
+
+static inline u32 ml_id(u64 identity)
+{
+	return (u32)identity & MARKLOCK_FIELD_MAX(MARKLOCK_THREAD_BITS);
+}
+
+static inline u32 ml_generation(u32 thread)
+{
+	return thread >> MARKLOCK_SLOT_BITS & ML_GENERATION_MASK;
+}
+
+static inline u64 ml_taint(u32 thread)
+{
+	return 1ULL << ml_generation(thread);
+}
+
+static inline u32 ml_life_generation(u64 life)
+{
+	return (u32)(life >> MARKLOCK_LIFE_SHIFT) & ML_GENERATION_MASK;
+}
+
+static inline u64 ml_identity_of(const struct ml_domain *domain, const struct marklock_slot *slot,
+				 u64 life)
+{
+	return life >> MARKLOCK_LIFE_SHIFT << MARKLOCK_SLOT_BITS | (u64)(slot - domain->slots);
+}
+
+static inline u64 ml_identity(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	return ml_identity_of(domain, slot, load_relaxed(&slot->life));
+}
+
+/* The identity of the live thread in @slot, or 0. It misses only a death by exec: see probe. */
+static inline u64 ml_occupant(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	/* Pairs with the release in occupy(), and the next with the kernel's mark at death. */
+	u64 life = load_acquire(&slot->life);
+
+	if ((life & MARKLOCK_LIFE_MASK) != MARKLOCK_LIFE_LIVE ||
+	    (load_acquire(&slot->vigil.word) & FUTEX_OWNER_DIED))
+		return 0;
+	return ml_identity_of(domain, slot, life);
+}
+
+static inline bool ml_alive(const struct ml_domain *domain, u32 thread)
+{
+	return ml_id(ml_occupant(domain, ml_slot(domain, thread))) == thread;
+}
+
+/* slot.c; all but the first three under ml_threads_lock */
+void ml_slot_declare_dead(struct marklock_slot *slot, u64 identity);
+void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot);
+void ml_slots_sweep(struct ml_domain *domain);
+int ml_slot_claim(struct ml_member *me);
+void ml_slot_release(struct ml_member *me);
+void ml_slot_inherit(struct ml_member *me);
+
+/* orphan.c */
+int ml_slot_bury(const struct ml_domain *domain, struct marklock_slot *slot);
+bool ml_slot_next_incarnation(const struct ml_domain *domain, struct marklock_slot *slot,
+			      u64 *incarnation);
+
+#endif /* ML_SLOT_H */

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* A thread's own state: the domains it has joined, and its views of them. */
+#ifndef ML_THREAD_H
+#define ML_THREAD_H
+
+#include <pthread.h>
+
+#include "domain.h"
+
+#define ML_VIEWS 8
+
+/* One thread in one domain. */
+struct ml_member {
+	struct ml_domain *domain;
+	struct marklock_slot *slot;
+	struct ml_thread *thread;
+	u32 id;	      /* as mark words name it */
+	u64 identity; /* as users and the module name it */
+	u64 handle;   /* the back end's name for the domain */
+	struct ml_member *next;
+};
+
+struct ml_view {
+	struct marklock_view fast;
+	struct ml_member *member;
+};
+
+/* How long spinning has lately been worth it. See spin.c. */
+struct ml_spinner {
+	u32 halvings;
+	u32 failures;
+	u32 next_trial;
+};
+
+struct ml_thread {
+	struct ml_view views[ML_VIEWS];
+	u32 next_view;
+	struct ml_member private; /* and from its next on, the regions, under ml_threads_lock */
+
+	struct ml_spinner lock_spinner;
+	struct ml_spinner wait_spinner;
+	u32 greed;     /* how often it has come straight back to a contended lock */
+	bool sampling; /* its next slow exit starts a measurement of that */
+	u64 left_at;
+	u64 clock_cost;
+	u64 hash_state;
+};
+
+/* Guards the set of threads, their lists of members, and the claiming of slots. */
+extern pthread_mutex_t ml_threads_lock;
+extern ML_TLS struct ml_thread *ml_self;
+
+/* thread.c */
+int ml_member_of(struct ml_domain *domain, struct ml_member **member);
+struct ml_member *ml_member_existing(const struct ml_domain *domain);
+struct ml_thread *ml_thread_next(u32 *cursor);
+int ml_threads_leave(struct ml_domain *domain, int (*if_idle)(struct marklock_region *region));
+void ml_threads_forked(void);
+
+/* view.c */
+int ml_view_switch(const void *address, struct ml_member **member);
+void ml_views_forget(struct ml_thread *thread, const struct ml_member *member);
+void ml_views_withdraw(void);
+
+/* The caller in the domain of @address, which must be aligned. */
+static inline int ml_member_at(const void *address, struct ml_member **member)
+{
+	const struct ml_view *view = (const struct ml_view *)marklock_view_v1;
+
+	if (unlikely(!marklock_in_view(&view->fast, address)))
+		return ml_view_switch(address, member);
+	*member = view->member;
+	return 0;
+}
+
+static inline u64 ml_bias_of(const struct ml_member *me)
+{
+	return (u64)me->domain->format.stamp << MARKLOCK_STAMP_SHIFT |
+	       (u64)me->id << MARKLOCK_OWNER_SHIFT;
+}
+
+/* The holder and mode fields of the caller's thin holds. */
+static inline u32 ml_thin_of(const struct ml_member *me)
+{
+	return me->id << MARKLOCK_HOLDER_SHIFT |
+	       (me->domain->fenced ? MARKLOCK_MODE_ATOMIC : MARKLOCK_MODE_PLAIN);
+}
+
+static inline u32 ml_thin_kind(const struct ml_member *me)
+{
+	return me->domain->fenced ? MARKLOCK_KIND_FENCED : MARKLOCK_KIND_PLAIN;
+}
+
+/* fork.c */
+void ml_fork_start(void);
+bool ml_stamp_inherited(u32 stamp);
+
+/* maps.c */
+bool ml_memory_is_private(uintptr_t address);
+void ml_maps_forked(void);
+
+#endif /* ML_THREAD_H */

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Views: how the inline paths learn a word's domain from one range check. A thread caches a few,
+ * each for a region or for a gap between regions, and points marklock_view_v1 at the last it used.
+ */
+#include "settings.h"
+#include "thread.h"
+
+/* No address is in this view, and no record of it matches. */
+static struct marklock_record no_records[MARKLOCK_RECORDS];
+static const struct ml_view no_view = { .fast.records = no_records };
+
+ML_TLS const struct marklock_view *marklock_view_v1 = &no_view.fast;
+
+static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *range, u32 version)
+{
+	struct ml_view *view = &me->thread->views[me->thread->next_view++ % ML_VIEWS];
+
+	view->member = me;
+	view->fast.start = range->start;
+	view->fast.records = me->slot->records;
+	view->fast.prototypes = me->domain->prototypes;
+	/* No word matches a bias with age bits, since the comparison leaves those out. */
+	view->fast.bias = me->domain->fenced ? MARKLOCK_AGE_MASK : ml_bias_of(me);
+	view->fast.flip = ml_thin_of(me) ^ MARKLOCK_TAG_UNLOCKED;
+	view->fast.kind = ml_thin_kind(me);
+	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
+
+	/* Pairs with ml_views_withdraw(): it zeroes the new length, or its reason shows here. */
+	full_fence();
+	if (load_relaxed(&ml_ranges_version) != version || ml_setting(ML_ALWAYS_INFLATE))
+		store_relaxed(&view->fast.words, 0);
+	return view;
+}
+
+int ml_view_switch(const void *address, struct ml_member **member)
+{
+	struct ml_range range;
+	u32 version;
+	int err;
+
+	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
+		const struct ml_view *view = &ml_self->views[i];
+
+		if (marklock_in_view(&view->fast, address)) {
+			marklock_view_v1 = &view->fast;
+			*member = view->member;
+			return 0;
+		}
+	}
+
+	if (!address || (uintptr_t)address % sizeof(marklock_t))
+		return ml_fail(EINVAL, "%p is not the 8-aligned address of a lock", address);
+
+	/* Pairs with the increase in publish(). */
+	version = load_acquire(&ml_ranges_version);
+	ml_range_find(address, &range);
+	err = ml_member_of(range.domain, member);
+	if (!err)
+		marklock_view_v1 = &view_fill(*member, &range, version)->fast;
+	return err;
+}
+
+/* By the thread itself, or for one that is gone. */
+void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
+{
+	for (u32 i = 0; i < ML_VIEWS; i++) {
+		if (thread->views[i].member == member)
+			thread->views[i] = no_view;
+	}
+	if (thread == ml_self)
+		marklock_view_v1 = &no_view.fast;
+}
+
+/* Make every thread look its addresses up again. */
+void ml_views_withdraw(void)
+{
+	struct ml_thread *thread;
+	u32 cursor = 0;
+
+	/* Pairs with the fence in view_fill(). */
+	full_fence();
+	pthread_mutex_lock(&ml_threads_lock);
+	while ((thread = ml_thread_next(&cursor))) {
+		for (u32 i = 0; i < ML_VIEWS; i++)
+			store_relaxed(&thread->views[i].fast.words, 0);
+	}
+	pthread_mutex_unlock(&ml_threads_lock);
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/* Waking a successor, and notifying waiters. Nothing here touches a word. */
+#include "backend.h"
+#include "queue.h"
+#include "record.h"
+#include "slot.h"
+
+/* Until it runs and says so itself, so that the next exits wake nobody else. */
+static void crown(struct marklock_slot *slot, u32 state)
+{
+	cas32(&slot->state, state,
+	      ml_state_next(state, MARKLOCK_STATE_PARKED, MARKLOCK_STATE_HEIR));
+}
+
+/* See to it that some contender is awake. */
+void ml_wake(struct ml_member *me, u64 lock)
+{
+	const struct ml_backend *backend = me->domain->backend;
+
+	full_fence(); /* (R) of queue.c */
+	for (;;) {
+		struct ml_rivals rivals = ml_queue_rivals(me, lock);
+		struct marklock_slot *slot = rivals.sleeper.slot;
+		u32 state = rivals.sleeper.state;
+		u64 chosen;
+
+		if (rivals.oldest_heir != ML_NEVER || !slot)
+			return;
+
+		chosen = backend->choose ? backend->choose(me, lock) : 0;
+		if (chosen) {
+			if (ml_slot(me->domain, chosen) == slot)
+				crown(slot, state);
+			return;
+		}
+
+		/* One that was not asleep may be stopped or dying, so it does not count. */
+		if (!cas32(&slot->state, state, ml_state_next(state, MARKLOCK_STATE_PARKED, 0)))
+			continue;
+		if (backend->unpark(me, slot)) {
+			crown(slot, ml_state_next(state, MARKLOCK_STATE_PARKED, 0));
+			return;
+		}
+	}
+}
+
+/* Make a thread look at its slot again. */
+void ml_kick(struct ml_member *me, struct marklock_slot *slot)
+{
+	u32 old = ml_queue_update(slot, MARKLOCK_STATE_PARKED, 0);
+
+	if (old & (MARKLOCK_STATE_PARKED | MARKLOCK_STATE_HEIR))
+		me->domain->backend->unpark(me, slot);
+}
+
+/* The sleepers that one call has notified, and that the caller's exit will wake in turn. */
+struct transfer {
+	u64 lock;
+	u64 ticket; /* of the youngest; 0 if there is none */
+};
+
+static bool addressed(const struct ml_notice *notice, const struct ml_queued *at)
+{
+	return (at->state & MARKLOCK_STATE_WAITING) &&
+	       (notice->every_set ? at->lock : at->set) == notice->key &&
+	       (!notice->horizon || at->ticket < notice->horizon);
+}
+
+/* End one wait. False if something else ended it first. */
+static bool deliver(struct ml_member *me, const struct ml_notice *notice,
+		    const struct ml_queued *waiter, struct transfer *transfer)
+{
+	u32 set = MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_NOTIFIED;
+	struct marklock_slot *slot = waiter->slot;
+	u32 state = waiter->state;
+
+	if (!notice->all) {
+		u64 horizon = notice->horizon ?: load_relaxed(&me->domain->header->ticket) + 1;
+
+		set |= MARKLOCK_STATE_SINGLED;
+		store_relaxed(&slot->horizon, horizon);
+	}
+	while (!cas32(&slot->state, state, ml_state_next(state, MARKLOCK_STATE_WAITING, set))) {
+		/* Pairs with ml_queue_update(), for the ticket. */
+		state = load_acquire(&slot->state);
+		if (!(state & MARKLOCK_STATE_WAITING) ||
+		    load_relaxed(&slot->ticket) != waiter->ticket)
+			return false;
+	}
+	if (!(state & MARKLOCK_STATE_PARKED))
+		return true;
+
+	/* It could not get the lock while the caller has it, so it sleeps on. */
+	if (!notice->every_set && (!transfer->ticket || transfer->lock == waiter->lock) &&
+	    ml_record_holds(ml_record_find(me->domain, me->id, waiter->lock))) {
+		transfer->lock = waiter->lock;
+		if (waiter->ticket > transfer->ticket)
+			transfer->ticket = waiter->ticket;
+	} else {
+		ml_kick(me, slot);
+	}
+	return true;
+}
+
+void ml_notify(struct ml_member *me, const struct ml_notice *notice)
+{
+	struct transfer transfer = { 0 };
+	struct ml_queued oldest;
+
+	do {
+		oldest = (struct ml_queued){ .ticket = ML_NEVER };
+		ml_for_each_queued(scan, me->domain, me, notice->key) {
+			if (!addressed(notice, &scan.at))
+				continue;
+			if (notice->all)
+				deliver(me, notice, &scan.at, &transfer);
+			else if (scan.at.ticket < oldest.ticket)
+				oldest = scan.at;
+		}
+	} while (oldest.slot && !deliver(me, notice, &oldest, &transfer));
+
+	if (!transfer.ticket)
+		return;
+	ml_record_poll(me->domain, me->id, transfer.lock);
+	if (me->domain->backend->requeue)
+		me->domain->backend->requeue(me, transfer.lock, notice->key, transfer.ticket);
+}
