@@ -74,6 +74,6 @@ void recording_read(const char *path, struct recording *recording);
 const struct batch *recording_batch(const struct recording *recording, uint32_t object);
 
 /* Likewise at the first step that differs. */
-void recording_play(const struct recording *recording, bool in_region);
+void recording_play(const struct recording *to_play, bool in_region);
 
 #endif /* REPLAY_RECORDING_H */
