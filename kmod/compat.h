@@ -9,6 +9,10 @@
 #error "marklock needs Linux 6.1 or later"
 #endif
 
+#ifdef CONFIG_PREEMPT_RT
+#error "marklock takes spinlocks in tracepoints, which PREEMPT_RT forbids"
+#endif
+
 /* The arguments of the sched_process_exit tracepoint. */
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 16, 0)
 #define ML_EXIT_PROBE_ARGS(task) struct task_struct *task

@@ -43,7 +43,7 @@ static int do_attach(struct marklock_attach *args, struct marklock_attach __user
 
 	args->domain = thread->domain->id;
 	if (copy_to_user(argp, args, sizeof(*args))) {
-		ml_thread_detach(thread, false);
+		ml_thread_detach(thread);
 		return -EFAULT;
 	}
 	return 0;
@@ -54,7 +54,7 @@ static int do_detach(struct ml_thread *thread, const struct marklock_detach *arg
 	if (args->flags || args->padding)
 		return -EINVAL;
 
-	ml_thread_detach(thread, false);
+	ml_thread_detach(thread);
 	return 0;
 }
 
@@ -95,15 +95,20 @@ static int do_wake(struct ml_domain *domain, struct marklock_wake *args, void __
 
 static int do_notify(struct ml_domain *domain, const struct marklock_notify *args)
 {
-	int moved;
+	int moved, total = 0;
 
 	if (args->flags || args->padding)
 		return -EINVAL;
 
-	spin_lock(&domain->lock);
-	moved = ml_monitor_notify(domain, args);
-	spin_unlock(&domain->lock);
-	return moved;
+	/* The total is limited because those moved can come back and wait again. */
+	do {
+		spin_lock(&domain->lock);
+		moved = ml_monitor_notify(domain, args);
+		spin_unlock(&domain->lock);
+		total += moved;
+		cond_resched();
+	} while (moved == ML_BATCH && total < MARKLOCK_MAX_THREADS_PER_DOMAIN);
+	return total;
 }
 
 static int do_handshake(struct ml_domain *domain, const struct marklock_handshake *args)
@@ -124,13 +129,15 @@ static int do_handshake(struct ml_domain *domain, const struct marklock_handshak
 static int do_query(struct ml_domain *domain, struct marklock_query *args, void __user *argp)
 {
 	struct ml_thread *thread;
+	bool exiting;
 
 	if (args->flags)
 		return -EINVAL;
 
 	spin_lock(&domain->lock);
 	thread = ml_domain_thread(domain, args->thread);
-	if (!thread)
+	exiting = thread && ml_thread_exiting(thread);
+	if (!thread || exiting)
 		args->state = MARKLOCK_THREAD_GONE;
 	else if (thread->monitor)
 		args->state = thread->waiting ? MARKLOCK_THREAD_WAITING : MARKLOCK_THREAD_ENTERING;
@@ -140,6 +147,10 @@ static int do_query(struct ml_domain *domain, struct marklock_query *args, void 
 		args->state = MARKLOCK_THREAD_OFF_CPU;
 	args->lock = thread && thread->monitor ? thread->monitor->lock : 0;
 	spin_unlock(&domain->lock);
+
+	/* GONE promises that the thread's stores are visible, and PF_EXITING is no release. */
+	if (exiting)
+		ml_handshake_thread(domain, args->thread);
 
 	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : 0;
 }
@@ -214,9 +225,12 @@ static int __init marklock_init(void)
 {
 	int err;
 
-	err = ml_threads_init();
+	err = ml_domains_init();
 	if (err)
 		return err;
+	err = ml_threads_init();
+	if (err)
+		goto exit_domains;
 	err = ml_stats_init();
 	if (err)
 		goto exit_threads;
@@ -229,6 +243,8 @@ exit_stats:
 	ml_stats_exit();
 exit_threads:
 	ml_threads_exit();
+exit_domains:
+	ml_domains_exit();
 	return err;
 }
 module_init(marklock_init);
@@ -238,6 +254,7 @@ static void __exit marklock_exit(void)
 	misc_deregister(&device);
 	ml_stats_exit();
 	ml_threads_exit();
+	ml_domains_exit();
 }
 module_exit(marklock_exit);
 

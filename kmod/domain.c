@@ -2,8 +2,7 @@
 /* Domains: which threads belong together, and who may join. */
 #include <linux/file.h>
 #include <linux/fs.h>
-#include <linux/hash.h>
-#include <linux/hashtable.h>
+#include <linux/magic.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -11,8 +10,17 @@
 #include "internal.h"
 
 static DEFINE_SPINLOCK(domains_lock);
-static DEFINE_HASHTABLE(domains, 10);
+/* A tree, since users choose the keys and could fill one bucket of a hash table. */
+static struct rb_root domains = RB_ROOT;
 static u64 last_id;
+
+static struct workqueue_struct *alert_queue;
+
+/* Unrelated users of one device or anonymous inode have the same inode, and share no memory. */
+static bool inode_names_memory(const struct inode *inode)
+{
+	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic != ANON_INODE_FS_MAGIC;
+}
 
 /*
  * The right to join a shared domain is the right to write to it, which the caller proves by its
@@ -38,10 +46,8 @@ static int domain_identify(struct ml_thread *thread, unsigned long base, bool sh
 		thread->mm = mm;
 		key->object = mm;
 		key->offset = base;
-	} else if (!(vma->vm_flags & VM_SHARED) || !vma->vm_file) {
-		err = -EACCES;
-	} else if (!S_ISREG(file_inode(vma->vm_file)->i_mode)) {
-		/* Unrelated users of one device have one inode, and share no memory. */
+	} else if (!(vma->vm_flags & VM_SHARED) || !vma->vm_file ||
+		   !inode_names_memory(file_inode(vma->vm_file))) {
 		err = -EACCES;
 	} else {
 		thread->file = get_file(vma->vm_file);
@@ -61,33 +67,82 @@ static void domain_unpin(struct ml_thread *thread)
 		mmdrop(thread->mm);
 }
 
+static void domain_unref(struct ml_domain *domain)
+{
+	if (refcount_dec_and_test(&domain->refs))
+		kfree(domain);
+}
+
+/* The rounds are limited because those woken can come back on monitors further along. */
+static void alert_work(struct work_struct *work)
+{
+	struct ml_domain *domain = container_of(work, struct ml_domain, alert);
+	unsigned int rounds = 2 * MARKLOCK_MAX_THREADS_PER_DOMAIN / ML_BATCH;
+	u64 from = 0;
+	bool more;
+
+	do {
+		spin_lock(&domain->lock);
+		more = ml_monitors_alert(domain, &from);
+		spin_unlock(&domain->lock);
+		cond_resched();
+	} while (more && --rounds);
+
+	domain_unref(domain);
+}
+
+/* A dying task cannot be preempted here, so it leaves what exceeds its @budget to a worker. */
+static void domain_alert(struct ml_domain *domain, unsigned int *budget)
+{
+	u64 from = 0;
+
+	lockdep_assert_held(&domain->lock);
+
+	if (domain->nr_monitors <= *budget) {
+		*budget -= domain->nr_monitors;
+		ml_monitors_alert(domain, &from);
+		return;
+	}
+	refcount_inc(&domain->refs);
+	if (!queue_work(alert_queue, &domain->alert))
+		refcount_dec(&domain->refs);
+}
+
+static int domain_cmp(struct rb_node *new, const struct rb_node *node)
+{
+	const struct ml_domain_key *a = &rb_entry(new, struct ml_domain, node)->key;
+	const struct ml_domain_key *b = &rb_entry(node, struct ml_domain, node)->key;
+
+	return ml_cmp((unsigned long)a->object, (unsigned long)b->object) ?:
+		       ml_cmp(a->offset, b->offset);
+}
+
 static struct ml_domain *domain_get(const struct ml_domain_key *key)
 {
-	unsigned long hash = (unsigned long)key->object ^ hash_64(key->offset, 32);
 	struct ml_domain *domain, *new;
+	struct rb_node *old;
 
 	new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
 	if (!new)
 		return NULL;
 	new->key = *key;
-	new->users = 1;
+	refcount_set(&new->refs, 1);
+	INIT_WORK(&new->alert, alert_work);
 	spin_lock_init(&new->lock);
 
 	spin_lock(&domains_lock);
-	hash_for_each_possible(domains, domain, node, hash) {
-		if (domain->key.object == key->object && domain->key.offset == key->offset) {
-			domain->users++;
-			spin_unlock(&domains_lock);
-			kfree(new);
-			return domain;
-		}
-	}
-	new->id = ++last_id;
-	hash_add(domains, &new->node, hash);
+	old = rb_find_add(&new->node, &domains, domain_cmp);
+	if (!old)
+		new->id = ++last_id;
+	domain = old ? rb_entry(old, struct ml_domain, node) : new;
+	domain->users++;
 	spin_unlock(&domains_lock);
 
-	ml_stat_add(ML_STAT_DOMAINS, 1);
-	return new;
+	if (old)
+		kfree(new);
+	else
+		ml_stat_add(ML_STAT_DOMAINS, 1);
+	return domain;
 }
 
 static void domain_put(struct ml_domain *domain)
@@ -97,12 +152,12 @@ static void domain_put(struct ml_domain *domain)
 	spin_lock(&domains_lock);
 	last = !--domain->users;
 	if (last)
-		hash_del(&domain->node);
+		rb_erase(&domain->node, &domains);
 	spin_unlock(&domains_lock);
 
 	if (last) {
 		ml_stat_add(ML_STAT_DOMAINS, -1);
-		kfree(domain);
+		domain_unref(domain);
 	}
 }
 
@@ -122,6 +177,20 @@ struct ml_thread *ml_domain_thread(struct ml_domain *domain, u64 id)
 
 	return rb_entry_safe(rb_find(&id, &domain->threads, thread_cmp_id), struct ml_thread,
 			     by_id);
+}
+
+static int thread_cmp_from(const void *id, const struct rb_node *node)
+{
+	return thread_cmp_id(id, node) > 0;
+}
+
+/* The thread with the lowest id that is at least @id. */
+struct ml_thread *ml_domain_thread_from(struct ml_domain *domain, u64 id)
+{
+	lockdep_assert_held(&domain->lock);
+
+	return rb_entry_safe(rb_find_first(&id, &domain->threads, thread_cmp_from),
+			     struct ml_thread, by_id);
 }
 
 static int domain_add(struct ml_domain *domain, struct ml_thread *thread)
@@ -166,18 +235,29 @@ unpin:
 	return err;
 }
 
-/* Does not sleep: it runs in a tracepoint when @died. */
-void ml_domain_leave(struct ml_thread *thread, bool died)
+/* Does not sleep. @alert_budget is NULL unless the thread has died. */
+void ml_domain_leave(struct ml_thread *thread, unsigned int *alert_budget)
 {
 	struct ml_domain *domain = thread->domain;
 
 	spin_lock(&domain->lock);
 	rb_erase(&thread->by_id, &domain->threads);
 	domain->nr_threads--;
-	if (died)
-		ml_monitors_alert(domain);
+	if (alert_budget)
+		domain_alert(domain, alert_budget);
 	spin_unlock(&domain->lock);
 
 	domain_put(domain);
 	domain_unpin(thread);
+}
+
+int __init ml_domains_init(void)
+{
+	alert_queue = alloc_workqueue("marklock", WQ_UNBOUND, 0);
+	return alert_queue ? 0 : -ENOMEM;
+}
+
+void ml_domains_exit(void)
+{
+	destroy_workqueue(alert_queue);
 }

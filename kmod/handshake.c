@@ -20,6 +20,7 @@
  * moves to another passes through (E) after the caller read its old CPU.
  */
 #include <linux/cpumask.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/smp.h>
 
@@ -82,22 +83,44 @@ void ml_handshake_thread(struct ml_domain *domain, u64 id)
 	ml_stat_add(ML_STAT_HANDSHAKES, 1);
 }
 
+/*
+ * Add the CPUs of ML_BATCH threads, starting at the id @from. Returns where to go on, or 0. A
+ * thread that comes or goes between two batches is ordered by the lock.
+ */
+static u64 collect_cpus(struct ml_domain *domain, u64 from, struct cpumask *cpus)
+{
+	struct ml_thread *target;
+	unsigned int left;
+
+	spin_lock(&domain->lock);
+	target = ml_domain_thread_from(domain, from);
+	for (left = ML_BATCH; target && left; left--) {
+		if (needs_interrupt(target->task))
+			__cpumask_set_cpu(task_cpu(target->task), cpus);
+		target = rb_entry_safe(rb_next(&target->by_id), struct ml_thread, by_id);
+	}
+	from = target ? target->id : 0;
+	spin_unlock(&domain->lock);
+	return from;
+}
+
 int ml_handshake_domain(struct ml_domain *domain)
 {
-	struct ml_thread *target, *next;
 	cpumask_var_t cpus;
+	u64 from = 0;
 
-	if (!zalloc_cpumask_var(&cpus, GFP_KERNEL))
+	if (!zalloc_cpumask_var(&cpus, GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
 
 	smp_mb(); /* (C) */
 
-	spin_lock(&domain->lock);
-	rbtree_postorder_for_each_entry_safe(target, next, &domain->threads, by_id) {
-		if (needs_interrupt(target->task))
-			__cpumask_set_cpu(task_cpu(target->task), cpus);
+	while ((from = collect_cpus(domain, from, cpus))) {
+		if (fatal_signal_pending(current)) {
+			free_cpumask_var(cpus);
+			return -EINTR;
+		}
+		cond_resched();
 	}
-	spin_unlock(&domain->lock);
 
 	/* This skips the current CPU, where no target is running. */
 	preempt_disable();

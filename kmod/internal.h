@@ -3,18 +3,23 @@
  * The module hosts the monitors of inflated locks. It never reads a mark word and keeps nothing
  * for an idle lock: a monitor exists from its first sleeper to its last.
  *
- * None of domains_lock, tasks_lock and ml_domain.lock nests in another.
+ * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many threads
+ * and monitors there are, so a walk over them lets go of the lock after every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H
 
 #include <linux/percpu.h>
 #include <linux/rbtree.h>
+#include <linux/refcount.h>
 #include <linux/sched.h>
 #include <linux/spinlock.h>
 #include <linux/types.h>
+#include <linux/workqueue.h>
 
 #include <marklock/ioctl.h>
+
+#define ML_BATCH 64
 
 /* An inode and an offset in it, or an mm and an address in it. */
 struct ml_domain_key {
@@ -25,15 +30,18 @@ struct ml_domain_key {
 struct ml_domain {
 	struct ml_domain_key key;
 	u64 id;
+	refcount_t refs; /* one for all its users, and one for each run of @alert */
+	struct work_struct alert;
 
 	/* Under domains_lock. */
 	unsigned int users; /* each is a thread, which pins key.object */
-	struct hlist_node node;
+	struct rb_node node;
 
 	spinlock_t lock;	 /* guards the rest, and all its monitors */
 	struct rb_root threads;	 /* by id */
 	struct rb_root monitors; /* by lock */
 	unsigned int nr_threads;
+	unsigned int nr_monitors;
 };
 
 struct ml_monitor {
@@ -48,11 +56,10 @@ struct ml_thread {
 	struct task_struct *task;
 	struct ml_domain *domain;
 	u64 id;
-	struct file *file;	   /* pins a shared domain's inode */
-	struct mm_struct *mm;	   /* pins a private domain's mm_struct */
-	struct ml_monitor *spare;  /* so that queueing cannot fail; only the task uses it */
-	struct hlist_node by_task; /* under tasks_lock and RCU */
-	struct rcu_head rcu;
+	struct file *file;	  /* pins a shared domain's inode */
+	struct mm_struct *mm;	  /* pins a private domain's mm_struct */
+	struct ml_monitor *spare; /* so that queueing cannot fail; only the task uses it */
+	struct rb_node by_domain; /* likewise */
 
 	/* Under domain->lock. */
 	struct rb_node by_id;
@@ -87,6 +94,12 @@ static inline int ml_cmp(u64 a, u64 b)
 	return (a > b) - (a < b);
 }
 
+/* pthread_join() can return before the exit tracepoint fires, but not before this is true. */
+static inline bool ml_thread_exiting(const struct ml_thread *thread)
+{
+	return READ_ONCE(thread->task->flags) & PF_EXITING;
+}
+
 /* stats.c */
 DECLARE_PER_CPU(long, ml_stats[ML_NR_STATS]);
 
@@ -100,13 +113,16 @@ void ml_stats_exit(void);
 
 /* domain.c */
 int ml_domain_join(struct ml_thread *thread, unsigned long base, bool shared);
-void ml_domain_leave(struct ml_thread *thread, bool died);
+void ml_domain_leave(struct ml_thread *thread, unsigned int *alert_budget);
 struct ml_thread *ml_domain_thread(struct ml_domain *domain, u64 id);
+struct ml_thread *ml_domain_thread_from(struct ml_domain *domain, u64 id);
+int ml_domains_init(void);
+void ml_domains_exit(void);
 
 /* thread.c */
 struct ml_thread *ml_thread_current(u64 domain);
 struct ml_thread *ml_thread_attach(u64 id, unsigned long base, bool shared);
-void ml_thread_detach(struct ml_thread *thread, bool died);
+void ml_thread_detach(struct ml_thread *thread);
 int ml_threads_init(void);
 void ml_threads_exit(void);
 
@@ -116,7 +132,7 @@ void ml_monitor_dequeue(struct ml_thread *thread, int verdict);
 u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock);
 u64 ml_monitor_wake_thread(struct ml_domain *domain, u64 id);
 int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args);
-void ml_monitors_alert(struct ml_domain *domain);
+bool ml_monitors_alert(struct ml_domain *domain, u64 *from);
 
 /* park.c */
 int ml_park(struct ml_thread *thread, const struct marklock_park *args);

@@ -7,7 +7,7 @@
  *	PARK ----------------------------------'
  *
  * A thread is queued only while it is inside PARK. Its ticket gives it its old place back when it
- * returns after a signal or a recheck, and a stopped thread is never chosen.
+ * returns after a signal or a recheck, and a stopped or frozen thread is never chosen.
  */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -22,6 +22,11 @@ static struct ml_thread *queued_thread(const struct rb_node *node)
 static int monitor_cmp_lock(const void *lock, const struct rb_node *node)
 {
 	return ml_cmp(*(const u64 *)lock, rb_entry(node, struct ml_monitor, node)->lock);
+}
+
+static int monitor_cmp_from(const void *lock, const struct rb_node *node)
+{
+	return monitor_cmp_lock(lock, node) > 0;
 }
 
 static int monitor_cmp(struct rb_node *new, const struct rb_node *node)
@@ -75,6 +80,7 @@ void ml_monitor_enqueue(struct ml_thread *thread, const struct marklock_park *ar
 	} else {
 		thread->monitor = thread->spare;
 		thread->spare = NULL;
+		domain->nr_monitors++;
 		ml_stat_add(ML_STAT_MONITORS, 1);
 		ml_stat_add(ML_STAT_INFLATIONS, 1);
 	}
@@ -96,6 +102,7 @@ void ml_monitor_dequeue(struct ml_thread *thread, int verdict)
 
 	if (RB_EMPTY_ROOT(&monitor->entering) && RB_EMPTY_ROOT(&monitor->waiting)) {
 		rb_erase(&monitor->node, &thread->domain->monitors);
+		thread->domain->nr_monitors--;
 		kfree(thread->spare);
 		thread->spare = monitor;
 		ml_stat_add(ML_STAT_MONITORS, -1);
@@ -116,12 +123,16 @@ static u64 thread_wake(struct ml_thread *thread, int verdict)
 	return thread->id;
 }
 
-/* The oldest thread that is not being killed, and so can use a wake-up. */
+/*
+ * The oldest thread that is not being killed, and so can use a wake-up. Giving up on a long run of
+ * such threads loses nothing: their deaths alert the monitor.
+ */
 static struct ml_thread *queue_first(const struct rb_root *queue)
 {
 	struct rb_node *node = rb_first(queue);
+	unsigned int left = ML_BATCH;
 
-	while (node && fatal_signal_pending(queued_thread(node)->task))
+	while (node && fatal_signal_pending(queued_thread(node)->task) && --left)
 		node = rb_next(node);
 	return queued_thread(node);
 }
@@ -140,7 +151,10 @@ u64 ml_monitor_wake_thread(struct ml_domain *domain, u64 id)
 	return thread && thread->monitor ? thread_wake(thread, -EAGAIN) : 0;
 }
 
-/* Nobody is woken: the notifier still holds the lock, and its exit chooses a successor. */
+/*
+ * Move up to ML_BATCH waiters, oldest first. Nobody is woken: the notifier still holds the lock,
+ * and its exit chooses a successor.
+ */
 int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args)
 {
 	struct ml_monitor *monitor = monitor_find(domain, args->lock);
@@ -151,7 +165,8 @@ int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *ar
 		return 0;
 
 	thread = queued_thread(rb_find_first(&args->set, &monitor->waiting, thread_cmp_set));
-	while (thread && thread->set == args->set && thread->ticket <= args->ticket) {
+	while (thread && thread->set == args->set && thread->ticket <= args->ticket &&
+	       moved < ML_BATCH) {
 		struct ml_thread *next = queued_thread(rb_next(&thread->queued));
 
 		rb_erase(&thread->queued, &monitor->waiting);
@@ -166,14 +181,17 @@ int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *ar
 /*
  * A thread has died. Locks change hands in user space, so it may have held any of them, or owed
  * a wake-up or a notify. One contender and one waiter of each monitor go and look.
+ *
+ * This does ML_BATCH monitors, starting at *@from. If more remain, it says so and advances *@from.
  */
-void ml_monitors_alert(struct ml_domain *domain)
+bool ml_monitors_alert(struct ml_domain *domain, u64 *from)
 {
-	struct rb_node *node = rb_first(&domain->monitors);
+	struct rb_node *node = rb_find_first(from, &domain->monitors, monitor_cmp_from);
+	unsigned int left;
 
 	lockdep_assert_held(&domain->lock);
 
-	while (node) {
+	for (left = ML_BATCH; node && left; left--) {
 		struct ml_monitor *monitor = rb_entry(node, struct ml_monitor, node);
 		struct ml_thread *contender = queue_first(&monitor->entering);
 		struct ml_thread *waiter = queue_first(&monitor->waiting);
@@ -183,4 +201,7 @@ void ml_monitors_alert(struct ml_domain *domain)
 		thread_wake(contender, -EOWNERDEAD);
 		thread_wake(waiter, -EOWNERDEAD);
 	}
+	if (node)
+		*from = rb_entry(node, struct ml_monitor, node)->lock;
+	return node;
 }

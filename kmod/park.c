@@ -48,7 +48,10 @@ static int park_verdict(const struct ml_thread *thread)
 	return smp_load_acquire(&thread->verdict);
 }
 
-/* Returns why the sleep ended, unless there is a verdict. */
+/*
+ * Returns why the sleep ended, unless there is a verdict. It is not TASK_FREEZABLE, which would
+ * freeze the thread in its queue, where it could be chosen. The freezer's fake signal takes it out.
+ */
 static int park_sleep(struct ml_thread *thread, const struct marklock_park *args)
 {
 	ktime_t deadline = host_deadline(args->deadline);
@@ -57,7 +60,7 @@ static int park_sleep(struct ml_thread *thread, const struct marklock_park *args
 
 	while (!err) {
 		/* Its barrier pairs with the one in wake_up_process(). */
-		set_current_state(TASK_INTERRUPTIBLE | TASK_FREEZABLE);
+		set_current_state(TASK_INTERRUPTIBLE);
 		if (park_verdict(thread) != -EINPROGRESS)
 			break;
 		if (signal_pending(current))
@@ -68,6 +71,13 @@ static int park_sleep(struct ml_thread *thread, const struct marklock_park *args
 	}
 	__set_current_state(TASK_RUNNING);
 	return err;
+}
+
+static bool holder_gone(struct ml_domain *domain, u64 id)
+{
+	struct ml_thread *holder = ml_domain_thread(domain, id);
+
+	return !holder || ml_thread_exiting(holder);
 }
 
 int ml_park(struct ml_thread *thread, const struct marklock_park *args)
@@ -87,7 +97,7 @@ int ml_park(struct ml_thread *thread, const struct marklock_park *args)
 	}
 
 	spin_lock(&domain->lock);
-	if (args->holder && !ml_domain_thread(domain, args->holder)) {
+	if (args->holder && holder_gone(domain, args->holder)) {
 		spin_unlock(&domain->lock);
 		return -EOWNERDEAD;
 	}

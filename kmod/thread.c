@@ -13,46 +13,90 @@
 
 #include "internal.h"
 
+/*
+ * A task that is attached somewhere. Every exit on the machine searches one bucket of these, so
+ * a task has one entry, however many domains it is in.
+ */
+struct ml_task {
+	struct task_struct *task;
+	struct hlist_node node; /* under tasks_lock and RCU */
+	struct rcu_head rcu;
+
+	/* Only the task uses these, or frees the entry. */
+	struct rb_root threads; /* by the domain's id */
+	unsigned int nr_threads;
+};
+
 static DEFINE_SPINLOCK(tasks_lock);
 static DEFINE_HASHTABLE(tasks, 12);
 
-#define for_each_own_thread(thread) \
-	hash_for_each_possible_rcu(tasks, thread, by_task, (unsigned long)current)
-
-struct ml_thread *ml_thread_current(u64 domain)
+static struct ml_task *task_find(void)
 {
-	struct ml_thread *thread;
+	struct ml_task *self;
 
 	rcu_read_lock();
-	for_each_own_thread(thread) {
-		if (thread->task == current && thread->domain->id == domain)
+	hash_for_each_possible_rcu(tasks, self, node, (unsigned long)current) {
+		if (self->task == current)
 			break;
 	}
 	rcu_read_unlock();
-	return thread;
+	return self;
 }
 
-static unsigned int count_own_threads(void)
+static struct ml_task *task_create(void)
 {
-	struct ml_thread *thread;
-	unsigned int count = 0;
+	struct ml_task *self = kzalloc(sizeof(*self), GFP_KERNEL_ACCOUNT);
 
-	rcu_read_lock();
-	for_each_own_thread(thread)
-		count += thread->task == current;
-	rcu_read_unlock();
-	return count;
+	if (!self)
+		return NULL;
+	self->task = current;
+
+	/* The open file holds a reference already. */
+	__module_get(THIS_MODULE);
+	spin_lock(&tasks_lock);
+	hash_add_rcu(tasks, &self->node, (unsigned long)current);
+	spin_unlock(&tasks_lock);
+	return self;
 }
 
-struct ml_thread *ml_thread_attach(u64 id, unsigned long base, bool shared)
+/* The caller runs in an ioctl or a probe, and unloading waits for both. */
+static void task_destroy(struct ml_task *self)
 {
-	struct ml_thread *thread;
+	spin_lock(&tasks_lock);
+	hash_del_rcu(&self->node);
+	spin_unlock(&tasks_lock);
+
+	kfree_rcu(self, rcu);
+	module_put(THIS_MODULE);
+}
+
+static struct ml_thread *own_thread(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct ml_thread, by_domain);
+}
+
+static int thread_cmp_domain(const void *domain, const struct rb_node *node)
+{
+	return ml_cmp(*(const u64 *)domain, own_thread(node)->domain->id);
+}
+
+static bool thread_before(struct rb_node *new, const struct rb_node *node)
+{
+	return own_thread(new)->domain->id < own_thread(node)->domain->id;
+}
+
+struct ml_thread *ml_thread_current(u64 domain)
+{
+	struct ml_task *self = task_find();
+
+	return self ? own_thread(rb_find(&domain, &self->threads, thread_cmp_domain)) : NULL;
+}
+
+static struct ml_thread *thread_create(u64 id, unsigned long base, bool shared)
+{
+	struct ml_thread *thread = kzalloc(sizeof(*thread), GFP_KERNEL_ACCOUNT);
 	int err;
 
-	if (count_own_threads() >= MARKLOCK_MAX_DOMAINS_PER_THREAD)
-		return ERR_PTR(-EAGAIN);
-
-	thread = kzalloc(sizeof(*thread), GFP_KERNEL_ACCOUNT);
 	if (!thread)
 		return ERR_PTR(-ENOMEM);
 	thread->task = current;
@@ -63,43 +107,61 @@ struct ml_thread *ml_thread_attach(u64 id, unsigned long base, bool shared)
 		kfree(thread);
 		return ERR_PTR(err);
 	}
-
-	/* The open file holds a reference already. */
-	__module_get(THIS_MODULE);
-	spin_lock(&tasks_lock);
-	hash_add_rcu(tasks, &thread->by_task, (unsigned long)current);
-	spin_unlock(&tasks_lock);
-
 	ml_stat_add(ML_STAT_THREADS, 1);
 	return thread;
 }
 
-/* The caller runs in an ioctl or a probe, and unloading waits for both. */
-void ml_thread_detach(struct ml_thread *thread, bool died)
+static void thread_destroy(struct ml_thread *thread, unsigned int *alert_budget)
 {
-	spin_lock(&tasks_lock);
-	hash_del_rcu(&thread->by_task);
-	spin_unlock(&tasks_lock);
-
-	ml_domain_leave(thread, died);
+	ml_domain_leave(thread, alert_budget);
 	kfree(thread->spare);
-	kfree_rcu(thread, rcu);
-
+	kfree(thread);
 	ml_stat_add(ML_STAT_THREADS, -1);
-	ml_stat_add(ML_STAT_DEATHS, died);
-	module_put(THIS_MODULE);
+}
+
+struct ml_thread *ml_thread_attach(u64 id, unsigned long base, bool shared)
+{
+	struct ml_task *self = task_find() ?: task_create();
+	struct ml_thread *thread;
+
+	if (!self)
+		return ERR_PTR(-ENOMEM);
+	if (self->nr_threads == MARKLOCK_MAX_DOMAINS_PER_THREAD)
+		return ERR_PTR(-EAGAIN);
+
+	thread = thread_create(id, base, shared);
+	if (!IS_ERR(thread)) {
+		rb_add(&thread->by_domain, &self->threads, thread_before);
+		self->nr_threads++;
+	} else if (!self->nr_threads) {
+		task_destroy(self);
+	}
+	return thread;
+}
+
+void ml_thread_detach(struct ml_thread *thread)
+{
+	struct ml_task *self = task_find();
+
+	rb_erase(&thread->by_domain, &self->threads);
+	thread_destroy(thread, NULL);
+	if (!--self->nr_threads)
+		task_destroy(self);
 }
 
 static void current_died(void)
 {
-	struct ml_thread *thread;
+	struct ml_task *self = task_find();
+	unsigned int alert_budget = ML_BATCH;
+	struct ml_thread *thread, *next;
 
-	rcu_read_lock();
-	for_each_own_thread(thread) {
-		if (thread->task == current)
-			ml_thread_detach(thread, true);
-	}
-	rcu_read_unlock();
+	if (!self)
+		return;
+
+	ml_stat_add(ML_STAT_DEATHS, self->nr_threads);
+	rbtree_postorder_for_each_entry_safe(thread, next, &self->threads, by_domain)
+		thread_destroy(thread, &alert_budget);
+	task_destroy(self);
 }
 
 static void probe_exit(void *data, ML_EXIT_PROBE_ARGS(task))
