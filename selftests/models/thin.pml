@@ -1,0 +1,504 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The exit by plain store against inflation, hashing and contenders, under x86 store buffers:
+ * never two holders, no lost hash, and no lost wake-up. There is no recheck, so a lost wake-up
+ * leaves a thread asleep for good, which Spin reports as an invalid end state.
+ *
+ * Thread 1 begins as the holder and then enters AGAIN more times. The others enter ROUNDS times.
+ * Clocks and spin policy are free choices. A holder's releasing stores are buffered until its
+ * next locked instruction.
+ *
+ * Options:
+ *	MODULE		the module chooses the successor; otherwise futexes
+ *	TIMED=t		thread t has a deadline
+ *	STARVE=t	thread t can stand by, starve and set HANDOFF
+ *	HASH		one more thread hashes the lock
+ *	BIAS		the first hold is a bias that has just been revoked
+ *
+ * Broken variants:
+ *	NO_HANDSHAKE	arm() runs no barrier
+ *	NO_PASS_ON	ml_take() does not set CONTENDED for a thread that has been queued
+ *	SILENT_TIMEOUT	ml_withdraw() wakes nobody for a thread that has been queued
+ *	WIDE_EXIT	the inline exit stores all 64 bits
+ */
+#ifndef THREADS
+#define THREADS 3
+#endif
+#ifndef AGAIN
+#define AGAIN 0
+#endif
+#ifndef ROUNDS
+#define ROUNDS 1
+#endif
+#ifndef TIMED
+#define TIMED 0
+#endif
+#ifndef STARVE
+#define STARVE 0
+#endif
+
+/* The word. With no holder it is unlocked, unless INFLATED. With neither mode bit it is PLAIN. */
+#define HOLDER(w)	((w) & 7)
+#define INFLATED	8
+#define CONTENDED	16
+#define HANDOFF		32
+#define REVOKED		64
+#define ATOMIC		128
+#define HASHED		256
+#define WITH(w, low)	((w) & HASHED | (low)) /* ml_word_with() */
+
+/* slot->state */
+#define ENTERING	1
+#define PARKED		2
+#define HEIR		4
+
+#define NEVER		255
+
+short word;
+bool record[THREADS + 1];	/* of KIND_BIASED */
+bool poll[THREADS + 1];
+byte state[THREADS + 1];
+byte ticket[THREADS + 1];
+byte last_ticket;
+bool asleep[THREADS + 1];	/* in the kernel */
+bool unlock_buffered[THREADS + 1], clear_buffered[THREADS + 1];
+bool hash_given;
+
+/*
+ * The counter in a state makes a compare-and-swap fail after any change. In its place, this has
+ * the slot whose state each waker has read, until that state changes.
+ */
+byte unchanged[THREADS + 1];
+
+hidden byte i;
+
+inline set_state(t, new)
+{
+	state[t] = new;
+	for (i : 1 .. THREADS) {
+		unchanged[i] = (unchanged[i] == t -> 0 : unchanged[i])
+	};
+	skip
+}
+
+/* Drain a store buffer. Only thin holds buffer the one store, and only biased holds the other. */
+inline fence(t)
+{
+#ifdef WIDE_EXIT
+	word = (unlock_buffered[t] -> 0 : word);
+#else
+	word = (unlock_buffered[t] -> word & HASHED : word);
+#endif
+	record[t] = record[t] && !clear_buffered[t];
+	unlock_buffered[t] = false;
+	clear_buffered[t] = false
+}
+
+inline cas_word(new)
+{
+	ok = word == seen;
+	word = (ok -> (new) : word)
+}
+
+/* ml_queue_rivals(), a slot at a time. Sets ok if there is a contender older than the caller. */
+inline find_older()
+{
+	atomic { ok = false; t = 1 };
+	do
+	:: d_step { t <= THREADS && !ok ->
+		ok = t != me && state[t] && (!queued || ticket[t] < ticket[me]);
+		t = t + (t + 1 == me -> 2 : 1) }
+	:: atomic { t > THREADS || ok -> t = 0; break }
+	od
+}
+
+/* crown() */
+inline crown()
+{
+	d_step {
+		if
+		:: unchanged[me] == sleeper -> set_state(sleeper, ENTERING | HEIR)
+		:: else
+		fi
+	}
+}
+
+/* ml_wake() */
+inline wake()
+{
+	atomic { fence(me); t = (me == 1 -> 2 : 1) };
+	do
+	:: d_step { t <= THREADS -> /* ml_queue_rivals() */
+		heir = heir || (state[t] & HEIR);
+		if
+		:: (state[t] & PARKED) && (!sleeper || ticket[t] < sleeper_ticket) ->
+			sleeper = t;
+			sleeper_ticket = ticket[t];
+			unchanged[me] = t
+		:: else
+		fi;
+		t = t + (t + 1 == me -> 2 : 1) }
+	:: t > THREADS && (heir || !sleeper) -> break
+	:: t > THREADS && !heir && sleeper ->
+#ifdef MODULE
+		d_step { /* ml_monitor_wake_successor() */
+			t = 0;
+			for (i : 1 .. THREADS) {
+				t = (asleep[i] && (!t || ticket[i] < ticket[t]) -> i : t)
+			};
+			asleep[t] = false
+		};
+		if
+		:: t == sleeper -> crown(); break
+		:: t && t != sleeper -> break
+		:: else
+		fi;
+#endif
+		d_step {
+			ok = unchanged[me] == sleeper;
+			if
+			:: ok -> set_state(sleeper, ENTERING); unchanged[me] = sleeper
+			:: else
+			fi;
+			sleeper_ticket = 0
+		};
+		if
+		:: atomic { ok && asleep[sleeper] -> asleep[sleeper] = false }; /* unpark() */
+			crown();
+			break
+		:: atomic { !(ok && asleep[sleeper]) ->
+			ok = false; sleeper = 0; unchanged[me] = 0; t = (me == 1 -> 2 : 1) }
+		fi
+	od;
+	atomic { t = 0; ok = false; heir = false; sleeper = 0; sleeper_ticket = 0; unchanged[me] = 0 }
+}
+
+/* answer_poll() */
+inline answer_poll()
+{
+	if
+	:: poll[me] -> d_step { fence(me); poll[me] = false; must_wake = true }
+	:: else
+	fi
+}
+
+/* ml_revoked_settle(). Sets ok if the former owner still holds the lock. */
+inline settle()
+{
+	ok = HOLDER(seen) != me && record[HOLDER(seen)];
+	if
+	:: !ok && HOLDER(seen) != me ->
+		d_step { fence(HOLDER(seen)) };
+		ok = record[HOLDER(seen)]
+	:: else
+	fi;
+	if
+	:: !ok -> d_step { cas_word(seen & (HASHED | INFLATED | CONTENDED)); ok = false }
+	:: else
+	fi
+}
+
+#ifdef NO_PASS_ON
+#define PASS_ON 0
+#else
+#define PASS_ON (queued -> CONTENDED : 0)
+#endif
+
+/* ml_attempt() and ml_take(). Goes on to the critical section if it gets the lock. */
+inline attempt()
+{
+	do
+	:: atomic { seen = word; ok = false };
+		if
+#ifdef BIAS
+		:: seen & REVOKED ->
+			settle();
+			if
+			:: ok -> break
+			:: else
+			fi
+#endif
+		:: HOLDER(seen) && !(seen & REVOKED) -> break
+		:: !HOLDER(seen) ->
+#if STARVE
+			if
+			:: (seen & HANDOFF) && !entitled -> /* may_inherit() */
+				find_older();
+				if
+				:: ok -> break
+				:: else
+				fi
+			:: else
+			fi;
+#endif
+			atomic {
+				cas_word(WITH(seen, me | seen & CONTENDED | PASS_ON |
+					 ((seen & INFLATED) || contended -> INFLATED | ATOMIC : 0)));
+				if
+				:: ok -> plain = !(word & ATOMIC); goto acquired
+				:: else -> seen = 0
+				fi
+			}
+		fi
+	od
+}
+
+/* flag_holder() with flags_for(). Sets ok unless the word has changed. */
+#define FLAGGED (seen | INFLATED | CONTENDED | (starving -> HANDOFF : 0))
+inline flag_holder()
+{
+	d_step {
+		if
+		:: FLAGGED == seen -> ok = true
+		:: else -> cas_word(FLAGGED); seen = (ok -> word : 0)
+		fi
+	};
+	if
+	:: ok && !(seen & ATOMIC) -> poll[HOLDER(seen)] = true
+	:: else
+	fi
+}
+
+/* arm(). Sets ok if the caller may sleep. */
+inline arm()
+{
+	if
+	:: !HOLDER(seen) -> ok = true
+	:: else ->
+		flag_holder();
+#ifndef NO_HANDSHAKE
+		if
+		:: ok && !(seen & ATOMIC) -> d_step { fence(HOLDER(seen)) }
+		:: else
+		fi;
+#endif
+#ifdef BIAS
+		if
+		:: ok && (seen & REVOKED) -> settle()
+		:: else
+		fi;
+#endif
+		d_step { ok = ok && word == seen; seen = 0 }
+	fi
+}
+
+/* publish(). Sets ok if the old state was PARKED. */
+inline publish(role)
+{
+	if
+	:: !queued -> /* ml_queue_join() */
+		d_step { last_ticket++; ticket[me] = last_ticket };
+		d_step { set_state(me, ENTERING); queued = true }
+	:: else
+	fi;
+	d_step { ok = (state[me] & PARKED) != 0; set_state(me, ENTERING | role) }
+}
+
+inline become_heir()
+{
+	publish(HEIR);
+	atomic { woken = true; entitled = true; ok = false; seen = 0 }
+}
+
+inline queue_leave()
+{
+	d_step { set_state(me, 0); ticket[me] = 0 }
+}
+
+inline forget()
+{
+	seen = 0; ok = false; contended = false; queued = false; entitled = false;
+	woken = false; starving = false; first = false
+}
+
+proctype thread(byte me; byte rounds)
+{
+	short seen;
+	byte t, sleeper, sleeper_ticket;
+	bool ok, heir, must_wake, first;
+	bool plain;				/* the record is of KIND_PLAIN */
+	bool contended, queued, entitled;	/* struct ml_op */
+	bool woken, starving;			/* struct contention */
+
+	if
+#ifdef BIAS
+	:: me == 1 -> goto exit
+	:: me == 1 -> /* Not a hold: resolve() takes its record back, and answers no poll. */
+		record[me] = false;
+		rounds++
+#else
+	:: me == 1 -> plain = true; goto exit
+#endif
+	:: else
+	fi;
+
+enter:	/* marklock_fast_enter() or enter(). Either one's compare-and-swap drains the buffer. */
+	if
+	:: !rounds -> goto done
+	:: d_step { rounds -> rounds--; fence(me) }
+	fi;
+	attempt();
+	atomic { contended = true; seen = 0; ok = false };
+
+stay_awake: /* ml_contend() */
+	do
+	:: break
+	:: attempt(); /* spin() */
+#if STARVE
+		if
+		:: starving && HOLDER(seen) -> flag_holder()
+		:: else
+		fi;
+#endif
+		atomic { seen = 0; ok = false }
+#if STARVE
+	:: me == STARVE && !woken -> become_heir() /* stand_by(), whose naps end by themselves */
+	:: d_step { me == STARVE && entitled && !starving -> starving = true }
+#endif
+	od;
+
+	first = true;
+	do /* sleep_in_queue() */
+	:: me == TIMED -> goto give_up
+	:: publish(PARKED);
+		if
+		:: !first && !ok -> break
+		:: else -> first = false
+		fi;
+		if
+		:: woken -> ok = false
+		:: else -> find_older()
+		fi;
+		if
+		:: !ok -> attempt(); arm()
+		:: else
+		fi;
+		if
+		:: ok ->
+			/* ml_park(). Whoever else changes the state clears PARKED. */
+			d_step { woken = false; ok = false; seen = 0; asleep[me] = (state[me] & PARKED) != 0 };
+			if
+			:: !asleep[me] -> break
+			:: atomic { me == TIMED -> asleep[me] = false }; goto give_up
+			:: me == TIMED -> !asleep[me]; break /* its deadline is far off */
+			fi
+		:: else
+		fi
+	od;
+	if
+	:: me == TIMED -> goto give_up
+	:: become_heir(); goto stay_awake
+	fi;
+
+give_up: /* the end of ml_contend(), then ml_withdraw() */
+#if TIMED
+	attempt();
+	atomic { /* drop_handoff() */
+		word = (starving -> word & ~HANDOFF : word);
+		seen = 0
+	};
+	queue_leave();
+	answer_poll();
+#ifndef SILENT_TIMEOUT
+	must_wake = must_wake || queued;
+#endif
+	d_step { forget() };
+#endif
+	goto wake_up;
+
+acquired:
+	atomic { set_state(me, 0); ticket[me] = 0; forget() }; /* ml_queue_leave() */
+
+exit:	/* A second holder would have changed the word, or be about to have it changed. */
+	assert(HOLDER(word) == me);
+	if
+	:: !poll[me] && plain -> /* marklock_fast_exit() */
+		d_step { assert(HOLDER(word) == me); unlock_buffered[me] = true; plain = false }
+	:: !poll[me] && record[me] -> clear_buffered[me] = true
+	:: else -> /* ml_release() and low_after(): any quiet hold may be the last of QUIET_MAX */
+		atomic {
+			assert(HOLDER(word) == me);
+			must_wake = (word & CONTENDED) != 0;
+			plain = false;
+			if
+			:: word = word & (HASHED | INFLATED | (must_wake -> HANDOFF : 0))
+			:: !must_wake -> word = word & HASHED
+			fi
+		};
+		clear_buffered[me] = record[me] /* retire_record() */
+	fi;
+	answer_poll();
+
+wake_up:
+	if
+	:: atomic { must_wake -> must_wake = false }; wake()
+	:: else
+	fi;
+	goto enter;
+done:
+}
+
+#ifdef HASH
+/* hash_slowly(), by a thread that does not hold the lock. */
+proctype hasher()
+{
+	byte me = 0;
+	short seen;
+	bool ok;
+
+	do
+	:: seen = word;
+#ifdef BIAS
+		if
+		:: seen & REVOKED -> settle() /* ml_unbias() */
+		:: else -> ok = true
+		fi;
+#else
+		ok = true;
+#endif
+		if
+		:: ok -> d_step { cas_word(seen | HASHED | (HOLDER(seen) -> INFLATED : 0)) }
+		:: else
+		fi;
+		if
+		:: ok -> break
+		:: else
+		fi
+	od;
+	hash_given = true;
+	if
+	:: HOLDER(seen) && !(seen & INFLATED) -> poll[HOLDER(seen)] = true /* inflate_with() */
+	:: else
+	fi
+}
+#endif
+
+proctype memory(byte t)
+{
+end:	do
+	:: d_step { unlock_buffered[t] || clear_buffered[t] -> fence(t) }
+	od
+}
+
+init
+{
+	byte t;
+
+	atomic {
+#ifdef BIAS
+		word = 1 | REVOKED;
+		record[1] = true;
+#else
+		word = 1;
+#endif
+		for (t : 1 .. THREADS) {
+			run memory(t);
+			run thread(t, (t == 1 -> AGAIN : ROUNDS))
+		};
+#ifdef HASH
+		run hasher()
+#endif
+	};
+	timeout;
+	assert(!hash_given || (word & HASHED))
+}
