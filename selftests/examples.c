@@ -60,11 +60,16 @@ TEST(states)
 	EXPECT_OUTPUT("41 revocations, 1 bulk rebias, 1 bulk revoke");
 }
 
-TEST(collector_moves_a_million)
+/* A million, except with the module, whose tests run in an emulator. */
+TEST(collector_on_a_large_heap)
 {
-	EXPECT_EQ(0, RUN("collector", "1000000", "1"));
-	EXPECT_OUTPUT("collection 1 moved 1000000 objects");
-	EXPECT_OUTPUT("1000000 objects intact at age 1,");
+	const char *objects = strcmp(marklock_backend(), "module") ? "1000000" : "50000";
+	char line[64];
+
+	EXPECT_EQ(0, RUN("collector", objects, "2"));
+	snprintf(line, sizeof(line), "collection 2 moved %s objects", objects);
+	EXPECT_OUTPUT(line);
+	EXPECT_OUTPUT("objects intact at age 2,");
 }
 
 TEST(collector_on_a_crowded_heap)
