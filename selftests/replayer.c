@@ -9,82 +9,83 @@
 /* Lines 1 to 4. */
 #define CAST "thread T1\nthread T2\nclass A\nnew o0..o3 A\n"
 
-static char output[4096];
+#define TOUCHED CAST "touch T1 o0 -> ok\n"
 
-/* Replay @text, and return the exit status. @option may be NULL. */
-static int replay(const char *option, const char *text)
+#define MAX_FILES 16
+
+struct example {
+	const char *text;
+	const char *verdict; /* part of the replayer's line about it */
+};
+
+/* Returns the replayer's exit status. @option may be NULL. */
+static int replay(const char *option, const struct example *examples, size_t count, int output)
 {
-	int in = memfd_create("recording", 0), out = memfd_create("output", 0);
-	char self[PATH_MAX], program[PATH_MAX];
-	ssize_t length;
-	pid_t child;
-	int status;
+	char self[PATH_MAX] = "", *argv[MAX_FILES + 3] = { 0 };
+	pid_t child = fork_child();
 
-	require(realpath("/proc/self/exe", self));
-	snprintf(program, sizeof(program), "%s/replay", dirname(self));
-	require(in >= 0 && out >= 0 && dprintf(in, "%s", text) >= 0);
+	if (child)
+		return child_status(child);
 
-	child = fork_child();
-	if (!child) {
-		char path[32];
+	require(count <= MAX_FILES && readlink("/proc/self/exe", self, sizeof(self) - 1) > 0);
+	require(asprintf(&argv[0], "%s/replay", dirname(self)) > 0);
+	for (size_t i = 0; i < count; i++) {
+		int file = memfd_create("recording", 0);
 
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", in);
-		dup2(out, STDOUT_FILENO);
-		execl(program, "replay", path, option, NULL);
-		_exit(127);
+		require(dprintf(file, "%s", examples[i].text) > 0);
+		require(asprintf(&argv[i + 1], "/proc/self/fd/%d", file) > 0);
 	}
-	status = child_status(child);
-	length = pread(out, output, sizeof(output) - 1, 0);
-	require(length >= 0);
-	output[length] = '\0';
-	close(in);
-	close(out);
-	return status;
+	argv[count + 1] = (char *)option;
+	dup2(output, STDOUT_FILENO);
+	execv(argv[0], argv);
+	_exit(127);
 }
 
-#define EXPECT_REPLAY(status, message, option, text)     \
-	do {                                             \
-		EXPECT_EQ(status, replay(option, text)); \
-		EXPECT_NE(NULL, strstr(output, message)) \
-		TH_LOG("%s", output);                    \
-	} while (0)
-
-#define EXPECT_FAILURE(message, text) EXPECT_REPLAY(1, message, NULL, text)
-#define EXPECT_MATCH(text)	      EXPECT_REPLAY(0, "1 matched", NULL, text)
-
-TEST(wrong_result)
+static void expect_replay(struct __test_metadata *_metadata, int status, const char *option,
+			  const struct example *examples, size_t count)
 {
-	EXPECT_FAILURE(":6: enter T2 o0: expected \"ok\", got \"blocked\"",
-		       CAST "enter T1 o0 -> ok\nenter T2 o0 -> ok\nexit T2 o1 -> ok\n");
-	EXPECT_FAILURE(":5: exit T1 o0: expected \"ok\", got \"imse\"", CAST "exit T1 o0 -> ok\n");
+	FILE *output = fdopen(memfd_create("output", 0), "r");
+	char line[2048];
+
+	ASSERT_NE(NULL, output);
+	EXPECT_EQ(status, replay(option, examples, count, fileno(output)));
+	ASSERT_EQ(0, fseek(output, 0, SEEK_SET));
+	for (size_t i = 0; i < count; i++) {
+		require(fgets(line, sizeof(line), output));
+		if (!strstr(line, examples[i].verdict))
+			EXPECT_STREQ(examples[i].verdict, line);
+	}
+	fclose(output);
 }
 
-TEST(wrong_field_of_a_state)
+#define EXPECT_EACH(status, examples) \
+	expect_replay(_metadata, status, NULL, examples, ARRAY_SIZE(examples))
+#define EXPECT_REPLAY(status, verdict, option, text) \
+	expect_replay(_metadata, status, option, &(struct example){ text, verdict }, 1)
+#define EXPECT_MATCH(text) EXPECT_REPLAY(0, "ok ", NULL, text)
+
+TEST(wrong_line)
 {
-	static const char *const states[] = {
-		"thin T1 0 101 nohash 0",   "biased T2 0 101 nohash 0", "biased T1 1 101 nohash 0",
-		"biased T1 0 001 nohash 0", "biased T1 0 101 hash 0",	"biased T1 0 101 nohash 1",
+	static const struct example examples[] = {
+		{ CAST "enter T1 o0 -> ok\nenter T2 o0 -> ok\nexit T2 o1 -> ok\n",
+		  ":6: enter T2 o0: expected \"ok\", got \"blocked\"" },
+		{ CAST "exit T1 o0 -> ok\n", ":5: exit T1 o0: expected \"ok\", got \"imse\"" },
+		{ TOUCHED "expect o0 -> thin T1 0 101 nohash 0\n", ":6: expect o0: expected" },
+		{ TOUCHED "expect o0 -> biased T2 0 101 nohash 0\n", ":6: expect o0: expected" },
+		{ TOUCHED "expect o0 -> biased T1 1 101 nohash 0\n", ":6: expect o0: expected" },
+		{ TOUCHED "expect o0 -> biased T1 0 001 nohash 0\n", ":6: expect o0: expected" },
+		{ TOUCHED "expect o0 -> biased T1 0 101 hash 0\n", ":6: expect o0: expected" },
+		{ TOUCHED "expect o0 -> biased T1 0 101 nohash 1\n", ":6: expect o0: expected" },
+		{ CAST "hash T1 o3 -> ok\nexpect o0..o3 -> anonymous - 0 101 nohash 0\n",
+		  "got \"unlocked - - 001 hash 0\" for o3" },
+		{ CAST "enter T1 o0 -> ok\nenter T2 o0 -> blocked\nexit T2 o0 -> ok\n",
+		  ":7: exit T2 o0: expected the thread to be free, but it is blocked" },
+		{ CAST "end T1\nhash T1 o0 -> ok\n", ":6: hash T1 o0: the thread has ended" },
+		/* A file that matches does not make up for those. */
+		{ TOUCHED "expect o0 -> biased T1 0 101 nohash 0\n", "ok " },
 	};
-	char text[256];
 
-	for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
-		snprintf(text, sizeof(text), CAST "touch T1 o0 -> ok\nexpect o0 -> %s\n",
-			 states[i]);
-		EXPECT_FAILURE("got \"biased T1 0 101 nohash 0\" for o0", text);
-	}
-}
-
-TEST(wrong_object_in_a_range)
-{
-	EXPECT_FAILURE("got \"unlocked - - 001 hash 0\" for o3",
-		       CAST "hash T1 o3 -> ok\nexpect o0..o3 -> anonymous - 0 101 nohash 0\n");
-}
-
-TEST(step_by_a_thread_that_cannot)
-{
-	EXPECT_FAILURE(":7: exit T2 o0: expected the thread to be free, but it is blocked",
-		       CAST "enter T1 o0 -> ok\nenter T2 o0 -> blocked\nexit T2 o0 -> ok\n");
-	EXPECT_FAILURE(":6: hash T1 o0: the thread has ended", CAST "end T1\nhash T1 o0 -> ok\n");
+	EXPECT_EACH(1, examples);
 }
 
 /* Each of these waits takes a millisecond at least. */
@@ -97,16 +98,20 @@ TEST(step_that_outlasts_the_timeout)
 
 TEST(malformed)
 {
-	EXPECT_FAILURE("there are no steps", "# nothing\n");
-	EXPECT_FAILURE(":5: \"lock\" is not a step", CAST "lock T1 o0 -> ok\n");
-	EXPECT_FAILURE(":5: there is no thread T3", CAST "enter T3 o0 -> ok\n");
-	EXPECT_FAILURE(":5: there is no object o4", CAST "enter T1 o2..o9 -> ok\n");
-	EXPECT_FAILURE(":5: \"o3..o1\" is not an object", CAST "enter T1 o3..o1 -> ok\n");
-	EXPECT_FAILURE(":5: o3 exists already", CAST "new o3..o5 A\n");
-	EXPECT_FAILURE(":5: the result is missing", CAST "enter T1 o0\n");
-	EXPECT_FAILURE(":5: AGE is missing", CAST "expect o0 -> anonymous - 0 101 nohash\n");
-	EXPECT_FAILURE(":5: options must come before", CAST "option bias 0\n");
-	EXPECT_FAILURE(":1: decay is \"-1\"", "option decay -1\n" CAST);
+	static const struct example examples[] = {
+		{ "# nothing\n", "there are no steps" },
+		{ CAST "lock T1 o0 -> ok\n", ":5: \"lock\" is not a step" },
+		{ CAST "enter T3 o0 -> ok\n", ":5: there is no thread T3" },
+		{ CAST "enter T1 o2..o9 -> ok\n", ":5: there is no object o4" },
+		{ CAST "enter T1 o3..o1 -> ok\n", ":5: \"o3..o1\" is not an object" },
+		{ CAST "new o3..o5 A\n", ":5: o3 exists already" },
+		{ CAST "enter T1 o0\n", ":5: the result is missing" },
+		{ CAST "expect o0 -> anonymous - 0 101 nohash\n", ":5: AGE is missing" },
+		{ CAST "option bias 0\n", ":5: options must come before" },
+		{ "option decay -1\n" CAST, ":1: decay is \"-1\"" },
+	};
+
+	EXPECT_EACH(1, examples);
 }
 
 TEST(untidy_text)
@@ -118,7 +123,7 @@ TEST(untidy_text)
 
 TEST(quirks_only_on_request)
 {
-	EXPECT_REPLAY(0, "1 skipped", NULL, "option quirk q\n" CAST "exit T1 o0 -> ok\n");
+	EXPECT_REPLAY(0, "skip ", NULL, "option quirk q\n" CAST "exit T1 o0 -> ok\n");
 	EXPECT_REPLAY(1, ":6: exit", "--quirks", "option quirk q\n" CAST "exit T1 o0 -> ok\n");
 }
 
@@ -126,7 +131,7 @@ TEST(region_without_the_module)
 {
 	ASSERT_EQ(0, setenv("MARKLOCK_BACKEND", "futex", true));
 	EXPECT_REPLAY(1, "a region has no bias without the module", "--region", CAST);
-	EXPECT_REPLAY(0, "1 matched", "--region",
+	EXPECT_REPLAY(0, "ok ", "--region",
 		      "option bias 0\n" CAST "enter T1 o0 -> ok\nenter T2 o0 -> blocked\n");
 }
 
@@ -141,7 +146,7 @@ TEST(collection_moves_blocked_threads)
 
 	EXPECT_MATCH(text);
 	if (!strcmp(marklock_backend(), "module"))
-		EXPECT_REPLAY(0, "1 matched", "--region", text);
+		EXPECT_REPLAY(0, "ok ", "--region", text);
 }
 
 TEST(timed_wait_lets_a_contender_in)
