@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Fail each allocation and each user copy of each request in turn. Needs the debug kernel. */
+#include <kselftest_harness.h>
+
+#include "guest/device.h"
+
+FIXTURE(faults)
+{
+	int fail_nth;
+};
+
+FIXTURE_SETUP(faults)
+{
+	open_domain();
+	ASSERT_TRUE(write_file("/sys/kernel/debug/failslab/ignore-gfp-wait", "N"));
+	ASSERT_TRUE(write_file("/sys/kernel/debug/failslab/verbose", "0"));
+	ASSERT_TRUE(write_file("/sys/kernel/debug/fail_usercopy/verbose", "0"));
+	self->fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
+	ASSERT_GE(self->fail_nth, 0);
+}
+
+FIXTURE_TEARDOWN(faults)
+{
+}
+
+struct outcome {
+	int result; /* of the first try that met no fault */
+	int allocations;
+	int copies;
+};
+
+static struct outcome fail_each_step(int fail_nth, unsigned long command, const void *args)
+{
+	long threads = module_stat("threads"), domains = module_stat("domains");
+	struct outcome outcome = {};
+
+	for (int step = 1;; step++) {
+		union request r;
+		char text[16];
+		int length = snprintf(text, sizeof(text), "%d", step);
+
+		memcpy(&r, args, _IOC_SIZE(command));
+		require(write(fail_nth, text, length) == length);
+		outcome.result = request(command, &r);
+		/* If the fault is still to come, this may meet it. */
+		while (write(fail_nth, "0", 1) != 1)
+			;
+
+		if (outcome.result == -ENOMEM)
+			outcome.allocations++;
+		else if (outcome.result == -EFAULT)
+			outcome.copies++;
+		else
+			return outcome;
+		require(module_stat("threads") == threads && module_stat("domains") == domains);
+		require(!module_stat("monitors"));
+	}
+}
+
+TEST_F(faults, first_attach)
+{
+	struct marklock_attach args = attach_args(memory, SELF);
+	struct outcome outcome;
+
+	ASSERT_EQ(0, detach(domain));
+	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_ATTACH, &args);
+	EXPECT_EQ(0, outcome.result);
+	EXPECT_EQ(3, outcome.allocations);
+	EXPECT_EQ(3, outcome.copies);
+}
+
+TEST_F(faults, attach_beside_others)
+{
+	struct marklock_attach args = attach_args(memory, SELF);
+	struct outcome outcome;
+
+	bystander(2);
+	ASSERT_GT(attach(memory + PAGE, SELF), 0);
+	ASSERT_EQ(0, detach(domain));
+	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_ATTACH, &args);
+	EXPECT_EQ(0, outcome.result);
+	EXPECT_EQ(2, outcome.allocations);
+	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
+}
+
+TEST_F(faults, park)
+{
+	struct marklock_park args = timed_park(0);
+	struct outcome outcome;
+
+	*(volatile __u32 *)memory = 0; /* so that no page fault allocates */
+	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_PARK, &args);
+	EXPECT_EQ(-ETIMEDOUT, outcome.result);
+	EXPECT_EQ(1, outcome.allocations);
+	EXPECT_GE(outcome.copies, 1);
+}
+
+TEST_F(faults, the_rest_allocate_nothing)
+{
+	const unsigned long commands[] = { MARKLOCK_IOC_WAKE, MARKLOCK_IOC_NOTIFY,
+					   MARKLOCK_IOC_QUERY, MARKLOCK_IOC_DETACH };
+	union request r;
+
+	memset(&r, 0, sizeof(r));
+	r.domain = domain;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		struct outcome outcome = fail_each_step(self->fail_nth, commands[i], &r);
+
+		EXPECT_EQ(0, outcome.result);
+		EXPECT_EQ(0, outcome.allocations);
+		EXPECT_EQ(_IOC_DIR(commands[i]) & _IOC_READ ? 3 : 1, outcome.copies);
+	}
+}
+
+TEST_HARNESS_MAIN
