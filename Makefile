@@ -7,6 +7,7 @@
 #   make vm CMD='...'     run a command in a guest with the module loaded; KERNEL=, TIMEOUT=
 #   make test             the selftests, on the host and in a guest of each kernel; TESTS=
 #   make test-host        only on the host; test-vm only in the guest of KERNEL=
+#   make test-debug       the selftests and more on a KASAN, lockdep and kmemleak kernel
 #   make bench            marklock beside other locks
 #   make lint             formatting, static analysis and warnings; `make format` reformats
 #   make clean            remove what was compiled; distclean removes the downloads too

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-# make vm CMD='...'
+# make vm CMD='...', and make test-debug
 
 KERNEL ?= 6.12
 
-ifneq ($(words $(KERNEL)) $(filter $(KERNELS),$(KERNEL)),1 $(KERNEL))
-$(error KERNEL is '$(KERNEL)', but must be one of: $(KERNELS))
+ifneq ($(words $(KERNEL)) $(filter $(KERNELS) debug,$(KERNEL)),1 $(KERNEL))
+$(error KERNEL is '$(KERNEL)', but must be one of: $(KERNELS) debug)
 endif
 
 # CMD reaches the guest's shell as typed: unexpanded here, and passed through the environment.
@@ -23,3 +23,7 @@ vm: $(if $(findstring bench,$(CMD)),$(BENCH))
 vm: export GUEST_COMMAND := $(CMD)
 vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 	@BUILD=$(BUILD) selftests/guest/boot $(KERNEL) "$$GUEST_COMMAND"
+
+.PHONY: test-debug
+test-debug: all selftests $(CACHE)/kmod/debug/marklock.ko | need-vm
+	@TIMEOUT=$${TIMEOUT:-7200} TEST_TIMEOUT=$${TEST_TIMEOUT:-1200} $(run_tests) debug

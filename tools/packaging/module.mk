@@ -24,5 +24,15 @@ module: | need-build
 $(KERNELS:%=$(CACHE)/kernel/%/vmlinuz): $(CACHE)/kernel/%/vmlinuz: | need-vm
 	@selftests/guest/fetch kernel $* $(@D)
 
+# A checkout changes the configuration's date, so `fetch` goes by its contents.
+DEBUG_CONFIG := selftests/guest/debug.config
+
+.PHONY: need-debug
+need-debug:
+	@tools/packaging/need debug
+
+$(CACHE)/kernel/debug/vmlinuz: $(DEBUG_CONFIG) | need-build need-vm need-debug
+	@selftests/guest/fetch debug $< $(@D) && touch $@
+
 $(CACHE)/kmod/%/marklock.ko: $(KMOD_DEPS) $(CACHE)/kernel/%/vmlinuz | need-build need-vm
 	+$(call step,KBUILD) $(call debian_kbuild,$*,$(@D)) && touch $@
