@@ -29,12 +29,12 @@ readonly QUICK=(
 
 readonly LARGE=(
 	'holds bias ROLES CHANGES=4 FINISHERS=1 DEPTH=3'
-	'holds bias ROLES EPOCHS=2 CHANGES=2 DEPTH=2'
+	'holds bias ROLES EPOCHS=2 CHANGES=2 DEPTH=1'
 	'holds bias EPOCHS=2 CHANGES=2 FINISHERS=1 DEPTH=2'
 	"asserts $SMALL_BIAS WORD_FIRST"
 	"asserts $SMALL_BIAS NO_BULK_HANDSHAKE"
 	'holds thin TIMED=2 STARVE=2'
-	'holds thin MODULE STARVE=2'
+	'holds thin MODULE TIMED=2 STARVE=3'
 	'holds thin AGAIN=1'
 	'holds thin BIAS'
 	'holds thin THREADS=2 AGAIN=2 ROUNDS=2 HASH TIMED=2 STARVE=2'

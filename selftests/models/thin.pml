@@ -289,7 +289,7 @@ inline publish(role)
 	:: !queued -> /* ml_queue_join() */
 		d_step { last_ticket++; ticket[me] = last_ticket };
 		d_step { set_state(me, ENTERING); queued = true }
-	:: else
+	:: queued /* an else would also defer to the options around this inline */
 	fi;
 	d_step { ok = (state[me] & PARKED) != 0; set_state(me, ENTERING | role) }
 }
