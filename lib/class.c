@@ -31,6 +31,10 @@ int ml_classes_populate(struct ml_domain *domain)
 {
 	int err = commit_classes(domain, 0, ML_NR_BUILTIN_CLASSES);
 
+	if (!err)
+		err = ml_domain_commit(domain, domain->class_index,
+				       2 * sizeof(*domain->class_index) *
+					       domain->format.max_classes);
 	if (err)
 		return err;
 	for (u32 class = 0; class < ML_NR_BUILTIN_CLASSES; class ++)
@@ -74,10 +78,8 @@ static int class_find(const struct ml_domain *domain, const char *name, u32 *cla
 		u32 *entry = &domain->class_index[(hash % size + i) % size];
 
 		if (!load_relaxed(entry)) {
-			int err = ml_domain_commit(domain, entry, sizeof(*entry));
+			int err = added ? 0 : class_add(domain, name, &added);
 
-			if (!err && !added)
-				err = class_add(domain, name, &added);
 			if (err)
 				return err;
 			cas32(entry, 0, added);

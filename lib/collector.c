@@ -86,6 +86,8 @@ static int transfer_record(const struct move *move, u32 thread)
 	struct marklock_record *old = ml_record_find(move->domain, thread, move->from);
 	struct marklock_record *new = ml_record_find(move->domain, thread, move->to);
 
+	if (!old || !new)
+		return 0;
 	new->nested = old->nested;
 	ml_record_set_kind(new, ml_record_kind(old));
 	if (!ml_record_spilled(ml_slot(move->domain, thread), new)) {

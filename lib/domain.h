@@ -53,6 +53,13 @@ static inline void *ml_address(const struct ml_domain *domain, u64 offset)
 	return (void *)(start + (uintptr_t)offset);
 }
 
+/* Whether an offset that was read from shared memory can be a lock's. */
+static inline bool ml_offset_valid(const struct ml_domain *domain, u64 offset)
+{
+	return !domain->region || (offset % sizeof(marklock_t) == 0 &&
+				   offset < domain->data_offset + domain->format.data_size);
+}
+
 static inline u32 ml_nr_slots(const struct ml_domain *domain)
 {
 	/* Pairs with the increase in grow(), after which the slot has memory. */

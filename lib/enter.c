@@ -2,6 +2,7 @@
 /* Entering, in every case that the inline path leaves. */
 #include "lock.h"
 #include "queue.h"
+#include "sanitizer.h"
 #include "settings.h"
 
 /* Refuse what is not a lock that can be used. */
@@ -152,6 +153,8 @@ static int enter(marklock_t *lock, u64 deadline, const void *site)
 		err = ml_contend(&op, deadline);
 	if (unlikely(err && err != EOWNERDEAD))
 		ml_withdraw(&op);
+	else
+		ml_sanitizer_acquire(op.lock);
 	return err;
 }
 

@@ -2,6 +2,7 @@
 /* Leaving, in every case that the inline path leaves, and what follows an EOWNERDEAD. */
 #include "lock.h"
 #include "queue.h"
+#include "sanitizer.h"
 #include "settings.h"
 
 /* Whether a poll was waiting. Clearing it obliges the caller to wake a successor. */
@@ -85,6 +86,7 @@ int ml_release(struct ml_op *op, bool keep_record)
 	u32 low = 0;
 	u64 word;
 
+	ml_sanitizer_release(op->lock);
 	for (;;) {
 		word = ml_word(op);
 		if (marklock_word_tag(word) == MARKLOCK_TAG_BIASED) {

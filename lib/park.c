@@ -12,6 +12,20 @@ void marklock_set_hooks(const struct marklock_hooks *hooks)
 	store_release(&installed_hooks, hooks);
 }
 
+/* Even a move and a move back can change the record. In a scribbled slot there is none to find. */
+static void follow_move(struct ml_op *op)
+{
+	const struct ml_domain *domain = op->me->domain;
+	u64 offset = load_relaxed(&op->me->slot->lock);
+	struct marklock_record *record = ml_record_find(domain, op->me->id, offset);
+
+	if (!record || !ml_offset_valid(domain, offset))
+		return;
+	op->offset = offset;
+	op->lock = ml_address(domain, offset);
+	op->record = record;
+}
+
 /*
  * Sleep while the caller's slot has @state, as the back end's park() does. @holder, unless 0, is
  * the thread to watch. The lock may have moved by the time this returns, and @op with it.
@@ -40,13 +54,7 @@ int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 	if (hooks && hooks->after)
 		hooks->after(hooks->arg);
 
-	/* A move changes the offset, and a move and a move back can still change the record. */
-	if (hooks) {
-		op->offset = me->slot->lock;
-		op->lock = ml_address(domain, op->offset);
-		op->record = ml_record_find(domain, me->id, op->offset);
-		if (!op->record)
-			ml_die("a blocked thread's lock record is gone", EINVAL);
-	}
+	if (hooks)
+		follow_move(op);
 	return verdict;
 }

@@ -112,8 +112,7 @@ bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread)
 
 	if (!domain->region)
 		return true;
-	if (offset % sizeof(word) ||
-	    offset > domain->data_offset + domain->format.data_size - sizeof(word))
+	if (!ml_offset_valid(domain, offset))
 		return false;
 
 	word = load_relaxed((u64 *)ml_address(domain, offset));

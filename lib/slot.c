@@ -52,29 +52,6 @@ void ml_slots_sweep(struct ml_domain *domain)
 	}
 }
 
-static pthread_mutex_t *vigil_of(struct marklock_slot *slot)
-{
-	_Static_assert(sizeof(pthread_mutex_t) <= sizeof(slot->vigil), "the vigil fits");
-
-	return (pthread_mutex_t *)&slot->vigil;
-}
-
-/* A robust mutex that the thread holds for as long as it has the slot. */
-static int vigil_start(struct marklock_slot *slot)
-{
-	pthread_mutexattr_t attr;
-	int err;
-
-	pthread_mutexattr_init(&attr);
-	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
-	err = pthread_mutex_init(vigil_of(slot), &attr);
-	pthread_mutexattr_destroy(&attr);
-	if (!err)
-		err = pthread_mutex_trylock(vigil_of(slot));
-	return err ? ml_fail(err, "a robust mutex is needed, and refused: %s", strerror(err)) : 0;
-}
-
 static void introduce(const struct ml_member *me)
 {
 	struct marklock_who who = { .identity = me->identity, .pid = getpid(), .tid = gettid() };
@@ -100,7 +77,7 @@ static int occupy(struct ml_member *me, struct marklock_slot *slot, u64 incarnat
 	err = domain->backend->attach(me);
 	if (err)
 		goto stop_pulse;
-	err = vigil_start(slot);
+	err = ml_vigil_start(slot);
 	if (err)
 		goto detach;
 
@@ -200,23 +177,26 @@ int ml_slot_claim(struct ml_member *me)
 
 /*
  * The vigil is on the thread's robust list until it is unlocked, so nobody may claim the slot
- * before that. If the thread dies in between, a probe finds it.
+ * before that. If the thread dies in between, a probe finds it. False as for ml_vigil_stop().
  */
-void ml_slot_release(struct ml_member *me)
+bool ml_slot_release(struct ml_member *me)
 {
 	struct marklock_slot *slot = me->slot;
+	bool released = ml_vigil_stop(me->domain, slot);
 
-	pthread_mutex_unlock(vigil_of(slot));
-	store_relaxed(&me->domain->header->cursor, (me->id & ML_MAX_THREADS) - 1);
-	/* Pairs with the acquire in ml_occupant(). */
-	store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+	if (released) {
+		store_relaxed(&me->domain->header->cursor, (me->id & ML_MAX_THREADS) - 1);
+		/* Pairs with the acquire in ml_occupant(). */
+		store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+	}
 	me->domain->backend->detach(me);
+	return released;
 }
 
 /* In the child of a fork, the thread keeps its private slot, but the kernel has yet to know it. */
 void ml_slot_inherit(struct ml_member *me)
 {
-	int err = vigil_start(me->slot);
+	int err = ml_vigil_start(me->slot);
 
 	if (err)
 		ml_die("cannot keep locks across fork", err);

@@ -65,8 +65,12 @@ void ml_slot_declare_dead(struct marklock_slot *slot, u64 identity);
 void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot);
 void ml_slots_sweep(struct ml_domain *domain);
 int ml_slot_claim(struct ml_member *me);
-void ml_slot_release(struct ml_member *me);
+bool ml_slot_release(struct ml_member *me);
 void ml_slot_inherit(struct ml_member *me);
+
+/* vigil.c */
+int ml_vigil_start(struct marklock_slot *slot);
+bool ml_vigil_stop(const struct ml_domain *domain, struct marklock_slot *slot);
 
 /* orphan.c */
 int ml_slot_bury(const struct ml_domain *domain, struct marklock_slot *slot);

@@ -46,8 +46,9 @@ static void member_remove(struct ml_member **link, enum parting how)
 
 	*link = member->next;
 	ml_views_forget(member->thread, member);
-	if (how == LEAVING)
-		ml_slot_release(member);
+	/* Then the mapping can never go. */
+	if (how == LEAVING && !ml_slot_release(member))
+		member->domain->region->references++;
 	if (how == FORKED)
 		member->domain->region->anchor = NULL;
 	else

@@ -3,6 +3,7 @@
  * Views: how the inline paths learn a word's domain from one range check. A thread caches a few,
  * each for a region or for a gap between regions, and points marklock_view_v1 at the last it used.
  */
+#include "sanitizer.h"
 #include "settings.h"
 #include "thread.h"
 
@@ -26,11 +27,19 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->fast.kind = ml_thin_kind(me);
 	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
 
-	/* Pairs with ml_views_withdraw(): it zeroes the new length, or its reason shows here. */
+	/* Pairs with ml_views_withdraw(): it zeroes the new length, or the new version shows here. */
 	full_fence();
-	if (load_relaxed(&ml_ranges_version) != version || ml_setting(ML_ALWAYS_INFLATE))
+	if (load_relaxed(&ml_ranges_version) != version)
 		store_relaxed(&view->fast.words, 0);
 	return view;
+}
+
+/* Some settings need every call to take the slow path. */
+static void view_use(const struct ml_view *view)
+{
+	bool closed = ml_setting(ML_ALWAYS_INFLATE) || ml_sanitizing();
+
+	marklock_view_v1 = closed ? &no_view.fast : &view->fast;
 }
 
 int ml_view_switch(const void *address, struct ml_member **member)
@@ -43,7 +52,7 @@ int ml_view_switch(const void *address, struct ml_member **member)
 		const struct ml_view *view = &ml_self->views[i];
 
 		if (marklock_in_view(&view->fast, address)) {
-			marklock_view_v1 = &view->fast;
+			view_use(view);
 			*member = view->member;
 			return 0;
 		}
@@ -57,7 +66,7 @@ int ml_view_switch(const void *address, struct ml_member **member)
 	ml_range_find(address, &range);
 	err = ml_member_of(range.domain, member);
 	if (!err)
-		marklock_view_v1 = &view_fill(*member, &range, version)->fast;
+		view_use(view_fill(*member, &range, version));
 	return err;
 }
 

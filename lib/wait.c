@@ -3,6 +3,7 @@
 #include "lock.h"
 #include "queue.h"
 #include "region.h"
+#include "sanitizer.h"
 #include "slot.h"
 
 /* Long enough to cover the notifier's own wake-up, or a pair could never start to spin. */
@@ -172,6 +173,8 @@ static int wait_on(struct wait *w, u64 set)
 
 	if (err && err != EOWNERDEAD)
 		ml_withdraw(op);
+	else
+		ml_sanitizer_acquire(op->lock);
 	if (!err && w->outcome == EINTR)
 		interrupt_consume(op->me);
 	return err ?: w->outcome;
