@@ -46,6 +46,13 @@ struct timespec after_ms(int clock, long ms)
 	return time;
 }
 
+unsigned int setting_of(const char *name, unsigned int preset)
+{
+	const char *text = getenv(name);
+
+	return text ? (unsigned int)strtoul(text, NULL, 0) : preset;
+}
+
 uint32_t next_random(uint64_t *state)
 {
 	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -103,6 +110,26 @@ int child_status(pid_t child)
 	while (waitpid(child, &status, 0) != child)
 		require(errno == EINTR);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void write_proc(const char *path, const char *format, unsigned int id)
+{
+	FILE *file = fopen(path, "we");
+
+	require(file && fprintf(file, format, id) > 0 && !fclose(file));
+}
+
+void unshare_as_root(int flags)
+{
+	uid_t uid = geteuid();
+	gid_t gid = getegid();
+
+	require(!unshare(flags | (uid ? CLONE_NEWUSER : 0)));
+	if (!uid)
+		return;
+	write_proc("/proc/self/setgroups", "deny", 0);
+	write_proc("/proc/self/uid_map", "0 %u 1", uid);
+	write_proc("/proc/self/gid_map", "0 %u 1", gid);
 }
 
 struct runner {

@@ -24,6 +24,8 @@ void let_others_run(unsigned int round);
 
 uint64_t now_ns(void);
 struct timespec after_ms(int clock, long ms);
+/* A number from the environment, for longer runs and other seeds. */
+unsigned int setting_of(const char *name, unsigned int preset);
 /* The next number of a seeded sequence. */
 uint32_t next_random(uint64_t *state);
 
@@ -38,6 +40,9 @@ marklock_region_t *arena_open(bool shared, size_t size, void *memory);
 pid_t fork_child(void);
 /* The exit code, or 128 and the signal. */
 int child_status(pid_t child);
+
+/* unshare(2), in a new user namespace if the test is not run by root. */
+void unshare_as_root(int flags);
 
 /* Run @fn on @count threads or processes at once, each with its number, and wait for them all. */
 void run_together(unsigned int count, bool processes, void (*fn)(void *arg, unsigned int index),
