@@ -136,6 +136,21 @@ static void move_queues(struct ml_member *me, const struct move *move)
 		ml_queue_rekey(me, &scan.at, move->from, move->to);
 }
 
+static void move_death(const struct move *move)
+{
+	struct marklock_death *deaths = move->domain->header->deaths;
+	struct marklock_death *old = &deaths[ml_hash(move->from, MARKLOCK_DEATH_BITS)];
+	struct marklock_death *new = &deaths[ml_hash(move->to, MARKLOCK_DEATH_BITS)];
+	struct marklock_death moved = { .lock = move->to, .who = old->who };
+
+	if (old->lock == move->from) {
+		*old = (struct marklock_death){ 0 };
+		*new = moved;
+	} else if (new->lock == move->to) {
+		*new = (struct marklock_death){ 0 };
+	}
+}
+
 int marklock_move(marklock_t *from, marklock_t *to)
 {
 	struct move move;
@@ -157,6 +172,7 @@ int marklock_move(marklock_t *from, marklock_t *to)
 		ml_revoked_note(move.domain, move.to);
 	store_relaxed(&to->word, word);
 	move_queues(op.me, &move);
+	move_death(&move);
 	ml_name_move(move.domain, move.from, move.to);
 	return 0;
 }
