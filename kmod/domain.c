@@ -16,9 +16,15 @@ static u64 last_id;
 
 static struct workqueue_struct *alert_queue;
 
-/* Unrelated users of one device or anonymous inode have the same inode, and share no memory. */
-static bool inode_names_memory(const struct inode *inode)
+static bool vma_shares_memory(const struct vm_area_struct *vma)
 {
+	const struct inode *inode;
+
+	if (!(vma->vm_flags & VM_SHARED) || !vma->vm_file)
+		return false;
+
+	/* Unrelated users of a device or an anonymous inode have one inode, and share no memory. */
+	inode = file_inode(vma->vm_file);
 	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic != ANON_INODE_FS_MAGIC;
 }
 
@@ -39,16 +45,13 @@ static int domain_identify(struct ml_thread *thread, unsigned long base, bool sh
 	vma = vma_lookup(mm, base);
 	if (!vma) {
 		err = -EFAULT;
-	} else if (!(vma->vm_flags & VM_WRITE)) {
+	} else if (!(vma->vm_flags & VM_WRITE) || (shared && !vma_shares_memory(vma))) {
 		err = -EACCES;
 	} else if (!shared) {
 		mmgrab(mm);
 		thread->mm = mm;
 		key->object = mm;
 		key->offset = base;
-	} else if (!(vma->vm_flags & VM_SHARED) || !vma->vm_file ||
-		   !inode_names_memory(file_inode(vma->vm_file))) {
-		err = -EACCES;
 	} else {
 		thread->file = get_file(vma->vm_file);
 		key->object = file_inode(thread->file);

@@ -29,6 +29,17 @@ struct outcome {
 	int copies;
 };
 
+/* True if the fault was still to come, in which case these calls may meet it. */
+static bool disarm(int fail_nth)
+{
+	char left[16];
+	bool unused = pread(fail_nth, left, sizeof(left), 0) < 0 || left[0] != '0';
+
+	while (write(fail_nth, "0", 1) != 1)
+		;
+	return unused;
+}
+
 static struct outcome fail_each_step(int fail_nth, unsigned long command, const void *args)
 {
 	long threads = module_stat("threads"), domains = module_stat("domains");
@@ -42,16 +53,16 @@ static struct outcome fail_each_step(int fail_nth, unsigned long command, const 
 		memcpy(&r, args, _IOC_SIZE(command));
 		require(write(fail_nth, text, length) == length);
 		outcome.result = request(command, &r);
-		/* If the fault is still to come, this may meet it. */
-		while (write(fail_nth, "0", 1) != 1)
-			;
+		if (disarm(fail_nth))
+			return outcome;
 
+		/* A failure of kmemleak's own allocation goes unnoticed, and the request succeeds. */
 		if (outcome.result == -ENOMEM)
 			outcome.allocations++;
 		else if (outcome.result == -EFAULT)
 			outcome.copies++;
-		else
-			return outcome;
+		else if (command == MARKLOCK_IOC_ATTACH)
+			require(!detach(r.attach.domain));
 		require(module_stat("threads") == threads && module_stat("domains") == domains);
 		require(!module_stat("monitors"));
 	}

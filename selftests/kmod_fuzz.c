@@ -354,9 +354,9 @@ TEST_F_TIMEOUT(fuzz, ioctls, 900)
 
 	/* A fuzzer that is always refused tests nothing. */
 	for (int which = 0; which < COMMANDS; which++)
-		EXPECT_GT(shared->successes[which], 0);
+		EXPECT_GT((long)shared->successes[which], 0);
 	if (faults)
-		EXPECT_GT(shared->injected, 0);
+		EXPECT_GT((long)shared->injected, 0);
 }
 
 TEST_HARNESS_MAIN
