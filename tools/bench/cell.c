@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <math.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,13 +44,50 @@ pid_t cell_fork(void)
 	return 0;
 }
 
+void cell_kill(pid_t child)
+{
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+}
+
+/* Threads and processes that start later inherit the CPU. */
+static void pin(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	if (sched_setaffinity(0, sizeof(one), &one))
+		die_errno(errno, "sched_setaffinity");
+}
+
+static pid_t start_hog(void)
+{
+	pid_t hog = cell_fork();
+
+	if (hog)
+		return hog;
+	for (;;)
+		;
+}
+
 static void measure(workload_fn *workload, const struct cell *cell, struct sample *sample)
 {
+	pid_t hog = cell->setting == SETTING_HOG ? start_hog() : 0;
+
 	for (int metric = 0; metric < METRIC_COUNT; metric++)
 		sample->metrics[metric] = NAN;
+	if (cell->setting == SETTING_PINNED)
+		pin();
+	if (cell->backend && setenv("MARKLOCK_BACKEND", cell->backend, 1))
+		die_errno(errno, "setenv");
 	workload(cell, sample);
+	if (hog)
+		cell_kill(hog);
 	if (cell->peer->backend)
 		snprintf(sample->backend, sizeof(sample->backend), "%s", cell->peer->backend());
+	if (cell->backend && strcmp(sample->backend, cell->backend) != 0)
+		die("the back end is %s, not %s", sample->backend, cell->backend);
 }
 
 /* Reap the child, killing it first if it takes too long. SIGCHLD is blocked. */
@@ -65,8 +103,7 @@ static const char *supervise(pid_t child, uint64_t timeout_ns, const sigset_t *s
 
 		if (received == SIGCHLD || (received < 0 && errno == EINTR))
 			continue;
-		kill(child, SIGKILL);
-		waitpid(child, NULL, 0);
+		cell_kill(child);
 		if (received < 0)
 			return "it did not finish in time";
 		/* Still blocked: it ends the run once cell_run() has removed the region. */

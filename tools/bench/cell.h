@@ -14,6 +14,11 @@ enum metric {
 	METRIC_TIME,	 /* elapsed nanoseconds per operation, of all workers together */
 	METRIC_CPU,	 /* CPU nanoseconds per operation */
 	METRIC_SHARE,	 /* the slowest worker's operations, in percent of the mean */
+	METRIC_WAIT,	 /* the 99.9th percentile of the nanoseconds that an enter takes */
+	METRIC_TENURE,	 /* the most nanoseconds that the lock stayed with one worker */
+	METRIC_SYSCALLS, /* this and the next two are per operation */
+	METRIC_INTERRUPTS,
+	METRIC_SWITCHES,
 	METRIC_BARRIERS, /* barriers that marklock ran */
 	METRIC_COUNT,
 };
@@ -23,11 +28,20 @@ struct sample {
 	char backend[16];	      /* empty unless the lock is marklock */
 };
 
+enum setting {
+	SETTING_FREE,
+	SETTING_PINNED, /* to one CPU */
+	SETTING_HOG,	/* beside a process that never sleeps */
+};
+
 struct cell {
 	const struct peer *peer;
 	enum need need;
 	unsigned int size; /* threads, processes or depth, as the workload takes it */
 	uint64_t duration_ns;
+	enum setting setting;
+	const char *backend;	 /* that marklock must use; NULL leaves the choice to it */
+	bool count_syscalls;	 /* slows them, so the times of such a run are of no use */
 	const char *region_path; /* set by cell_run(), for NEED_REGION */
 };
 
@@ -37,6 +51,9 @@ typedef void workload_fn(const struct cell *cell, struct sample *sample);
 /* Returns NULL on success, and else why the cell failed. The caller must have one thread. */
 const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_ns,
 		     struct sample *sample);
+
+/* Kill and reap a child. */
+void cell_kill(pid_t child);
 
 /* fork(), but the child dies with its parent and has a second, idle thread. */
 pid_t cell_fork(void);

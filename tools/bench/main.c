@@ -1,11 +1,41 @@
 // SPDX-License-Identifier: MIT
 /* The benchmark: run every cell of the table, then print it. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "counters.h"
 #include "report.h"
 #include "util.h"
+
+static bool takes_part(const struct row *row, unsigned int column)
+{
+	const struct workload *workload = row->workload;
+
+	if (column == COLUMN_FUTEX && !row_on_module(row))
+		return false;
+	if (column >= COLUMN_GLIBC && workload->rivals == RIVALS_NONE)
+		return false;
+	if (column > COLUMN_GLIBC && workload->rivals == RIVALS_GLIBC)
+		return false;
+	return columns[column].peer->meets & workload->need;
+}
+
+/* Counting system calls slows them, so it takes a second run, of which nothing else is kept. */
+static const char *sample_cell(workload_fn *run, struct cell cell, uint64_t timeout_ns,
+			       struct sample *sample)
+{
+	const char *failure = cell_run(run, cell, timeout_ns, sample);
+	struct sample counted;
+
+	if (failure || isnan(sample->metrics[METRIC_SWITCHES]) || !syscalls_countable())
+		return failure;
+	cell.count_syscalls = true;
+	failure = cell_run(run, cell, timeout_ns, &counted);
+	sample->metrics[METRIC_SYSCALLS] = counted.metrics[METRIC_SYSCALLS];
+	return failure;
+}
 
 /* Returns false if the cell fails. An entry that has failed is not tried again. */
 static bool measure(const struct options *options, struct row *row, unsigned int column)
@@ -13,8 +43,11 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 	const struct workload *workload = row->workload;
 	struct entry *entry = &row->entries[column];
 	unsigned int ms = options->duration_ms ? options->duration_ms : workload->duration_ms;
+	unsigned int limit = workload->max_repetitions;
 	struct cell cell = {
-		.peer = columns[column],
+		.peer = columns[column].peer,
+		.backend = columns[column].backend,
+		.setting = workload->setting,
 		.need = workload->need,
 		.size = row->size,
 		.duration_ns = ms * NSEC_PER_MSEC,
@@ -23,11 +56,13 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 	uint64_t timeout_ns = 2 * cell.duration_ns + options->timeout_s * NSEC_PER_SEC;
 	const char *failure;
 
-	if (entry->failed || !(cell.peer->meets & cell.need))
+	if (entry->failed || !takes_part(row, column))
 		return true;
-	failure = cell_run(workload->run, cell, timeout_ns, &entry->samples[entry->count]);
+	if (!options->repetitions_given && limit && entry->count == limit)
+		return true;
+	failure = sample_cell(workload->run, cell, timeout_ns, &entry->samples[entry->count]);
 	if (failure) {
-		fprintf(stderr, "bench: %s failed on %s: %s\n", row->label, cell.peer->name,
+		fprintf(stderr, "bench: %s failed on %s: %s\n", row->label, columns[column].name,
 			failure);
 		entry->failed = true;
 		return false;

@@ -8,12 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "peers/work.h"
+
 #define EXIT_USAGE 2
 
 #define DEFAULT_REPETITIONS 5
 #define DEFAULT_TIMEOUT_S   30
 #define MAX_THREADS	    1024
 #define MAX_DURATION_MS	    600000
+#define MAX_STEPS	    1000000
 #define MAX_TIMEOUT_S	    3600
 
 static void print_help(void)
@@ -24,12 +27,14 @@ static void print_help(void)
 	       "  -t, --threads N[,N]...  threads or processes, for the workloads marked *\n"
 	       "  -d, --duration MS       timed part of each run (default: 50 for one thread,\n"
 	       "                          250 for several; a hand-over is always one pass)\n"
-	       "  -r, --repetitions N     runs to take each median from (default: %d)\n"
+	       "  -r, --repetitions N     runs to take each median from (default: at most %d)\n"
+	       "      --inside STEPS      work inside the lock, 4 cycles a step (default: %d)\n"
+	       "      --outside STEPS     work outside the lock (default: %d)\n"
 	       "      --timeout SECONDS   fail a run that overruns by this much (default: %d)\n"
 	       "  -h, --help              print this text\n"
 	       "\n"
 	       "Workloads (default: all):\n",
-	       DEFAULT_REPETITIONS, DEFAULT_TIMEOUT_S);
+	       DEFAULT_REPETITIONS, WORK_STEPS_INSIDE, WORK_STEPS_OUTSIDE, DEFAULT_TIMEOUT_S);
 	for (size_t i = 0; i < workload_count; i++)
 		printf("  %-18s %c %s\n", workloads[i].name, workloads[i].threaded ? '*' : ' ',
 		       workloads[i].summary);
@@ -61,13 +66,14 @@ __attribute__((noreturn, format(printf, 1, 2))) static void reject(const char *f
 	exit_usage();
 }
 
-static unsigned int parse_number(const char *option, const char *text, unsigned int max)
+static unsigned int parse_number(const char *option, const char *text, unsigned int min,
+				 unsigned int max)
 {
 	char *end;
 	unsigned long value = strtoul(text, &end, 10);
 
-	if (!isdigit((unsigned char)*text) || *end || value < 1 || value > max)
-		reject("%s takes a whole number from 1 to %u, not '%s'", option, max, text);
+	if (!isdigit((unsigned char)*text) || *end || value < min || value > max)
+		reject("%s takes a whole number from %u to %u, not '%s'", option, min, max, text);
 	return (unsigned int)value;
 }
 
@@ -77,7 +83,7 @@ static void parse_threads(char *list, unsigned int threads[MAX_SIZES])
 	for (size_t i = 0; list; i++) {
 		if (i == MAX_SIZES)
 			reject("--threads takes at most %d numbers", MAX_SIZES);
-		threads[i] = parse_number("--threads", strsep(&list, ","), MAX_THREADS);
+		threads[i] = parse_number("--threads", strsep(&list, ","), 1, MAX_THREADS);
 	}
 }
 
@@ -97,6 +103,8 @@ struct options options_parse(int argc, char **argv)
 		{ "duration", required_argument, NULL, 'd' },
 		{ "repetitions", required_argument, NULL, 'r' },
 		{ "timeout", required_argument, NULL, 'T' },
+		{ "inside", required_argument, NULL, 'I' },
+		{ "outside", required_argument, NULL, 'O' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -112,14 +120,22 @@ struct options options_parse(int argc, char **argv)
 			parse_threads(optarg, options.threads);
 			break;
 		case 'd':
-			options.duration_ms = parse_number("--duration", optarg, MAX_DURATION_MS);
+			options.duration_ms = parse_number("--duration", optarg, 1,
+							   MAX_DURATION_MS);
 			break;
 		case 'r':
-			options.repetitions = parse_number("--repetitions", optarg,
+			options.repetitions_given = true;
+			options.repetitions = parse_number("--repetitions", optarg, 1,
 							   MAX_REPETITIONS);
 			break;
 		case 'T':
-			options.timeout_s = parse_number("--timeout", optarg, MAX_TIMEOUT_S);
+			options.timeout_s = parse_number("--timeout", optarg, 1, MAX_TIMEOUT_S);
+			break;
+		case 'I':
+			work_steps.inside = parse_number("--inside", optarg, 0, MAX_STEPS);
+			break;
+		case 'O':
+			work_steps.outside = parse_number("--outside", optarg, 0, MAX_STEPS);
 			break;
 		case 'h':
 			print_help();

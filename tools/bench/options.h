@@ -12,6 +12,7 @@ struct options {
 	unsigned int threads[MAX_SIZES]; /* up to the first 0; none means each workload's own */
 	unsigned int duration_ms;	 /* 0 means each workload's own */
 	unsigned int repetitions;
+	bool repetitions_given;
 	unsigned int timeout_s;
 };
 

@@ -6,20 +6,34 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "counters.h"
 #include "machine.h"
+#include "verdict.h"
 
-#define LABEL_WIDTH  20
+#define LABEL_WIDTH  22
 #define FIGURE_WIDTH 8
 
 static const char *const metric_labels[METRIC_COUNT] = {
 	[METRIC_CPU] = "  CPU time",
 	[METRIC_SHARE] = "  least share, %",
+	[METRIC_WAIT] = "  99.9% wait",
+	[METRIC_TENURE] = "  longest tenure",
+	[METRIC_SYSCALLS] = "  system calls",
+	[METRIC_INTERRUPTS] = "  interrupts",
+	[METRIC_SWITCHES] = "  context switches",
 	[METRIC_BARRIERS] = "  barriers",
 };
 
-static int column_width(int column)
+/* 0 for a column that ran nowhere, and is left out. */
+static int column_width(const struct table *table, int column)
 {
-	return MAX(FIGURE_WIDTH, (int)strlen(columns[column]->name));
+	for (size_t i = 0; i < table->count; i++) {
+		const struct entry *entry = &table->rows[i].entries[column];
+
+		if (entry->count || entry->failed)
+			return MAX(FIGURE_WIDTH, (int)strlen(columns[column].name));
+	}
+	return 0;
 }
 
 /* The back end that the cells saw. Asking here would set marklock up before they are forked. */
@@ -46,43 +60,53 @@ static void print_heading(const struct table *table, const struct options *optio
 	       machine.kernel.machine);
 	print_backend(table, false);
 	print_backend(table, true);
+	if (!syscalls_countable())
+		printf("System calls: not available without the raw_syscalls tracepoint\n");
 	if (machine.emulated)
 		printf("EMULATED GUEST: neither times nor ratios carry over to real hardware.\n");
 
-	printf("\nNanoseconds per operation, median of %u\n\n", options->repetitions);
+	printf("\nNanoseconds per operation, median of %s%u\n\n",
+	       options->repetitions_given ? "" : "up to ", options->repetitions);
 	printf("%-*s", LABEL_WIDTH, "workload");
-	for (int column = 0; column < COLUMN_COUNT; column++)
-		printf(" %*s", column_width(column), columns[column]->name);
-	printf(" %7s %5s\n", "ratio", "goal");
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		if (column_width(table, column))
+			printf(" %*s", column_width(table, column), columns[column].name);
+	}
+	printf("  ratio (goal)\n");
 }
 
-static void print_figures(const struct row *row, enum metric metric)
+static void print_figures(const struct table *table, const struct row *row, enum metric metric)
 {
 	bool is_time = metric == METRIC_TIME || metric == METRIC_CPU;
+	bool is_rate = metric >= METRIC_SYSCALLS && metric <= METRIC_SWITCHES;
 
 	printf("%-*s", LABEL_WIDTH, metric == METRIC_TIME ? row->label : metric_labels[metric]);
 	for (int column = 0; column < COLUMN_COUNT; column++) {
 		const struct entry *entry = &row->entries[column];
 		double value = entry_median(entry, metric);
 		int decimals = !is_time || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+		int width = column_width(table, column);
 
+		if (!width)
+			continue;
 		if (isnan(value))
-			printf(" %*s", column_width(column), entry->failed ? "FAILED" : "-");
+			printf(" %*s", width, entry->failed ? "FAILED" : "-");
+		else if (is_rate || value >= 1e8)
+			printf(" %*.2g", width, value);
 		else
-			printf(" %*.*f", column_width(column), decimals, value);
+			printf(" %*.*f", width, decimals, value);
 	}
 }
 
-static void print_verdict(const struct row *row)
+static void print_verdicts(const struct row *row)
 {
-	double ratio = row_ratio(row), goal = row->workload->goal;
+	struct verdict verdicts[MAX_VERDICTS];
+	size_t count = row_verdicts(row, verdicts);
 
-	if (isnan(ratio))
-		return;
 	/* Round down, so that a miss never prints as equal to its goal. */
-	printf(" %6.2fx", floor(ratio * 100) / 100);
-	if (goal > 0)
-		printf(" %4gx%s", goal, ratio < goal ? " missed" : "");
+	for (size_t i = 0; i < count; i++)
+		printf("%s %.2fx %s (%gx%s)", i ? "," : " ", floor(verdicts[i].ratio * 100) / 100,
+		       verdicts[i].against, verdicts[i].goal, verdicts[i].met ? "" : " missed");
 }
 
 static bool has_metric(const struct row *row, enum metric metric)
@@ -94,14 +118,14 @@ static bool has_metric(const struct row *row, enum metric metric)
 	return false;
 }
 
-static void print_row(const struct row *row)
+static void print_row(const struct table *table, const struct row *row)
 {
-	print_figures(row, METRIC_TIME);
-	print_verdict(row);
+	print_figures(table, row, METRIC_TIME);
+	print_verdicts(row);
 	putchar('\n');
 	for (enum metric metric = METRIC_TIME + 1; metric < METRIC_COUNT; metric++) {
 		if (has_metric(row, metric)) {
-			print_figures(row, metric);
+			print_figures(table, row, metric);
 			putchar('\n');
 		}
 	}
@@ -111,12 +135,16 @@ void report_print(const struct table *table, const struct options *options)
 {
 	print_heading(table, options);
 	for (size_t i = 0; i < table->count; i++)
-		print_row(&table->rows[i]);
+		print_row(table, &table->rows[i]);
 	printf("\n"
 	       "operation    one enter and exit; one turn in ping-pong, one item in queue\n"
-	       "ratio        the fastest peer's time divided by inline marklock's\n"
+	       "ratio        the other's time, or the limit of 1 ms, divided by inline marklock's\n"
 	       "exported     marklock through the functions of its shared library\n"
+	       "futex        inline marklock without the module, if the others have it\n"
 	       "glibc        normal; recursive for recursion; robust and shared in regions\n"
 	       "adaptive     glibc's adaptive mutex\n"
-	       "least share  the operations of the worker that did fewest, against the mean\n");
+	       "least share  the operations of the worker that did fewest, against the mean\n"
+	       "99.9%% wait   of one enter, in a separate pass that reads the clock around it\n"
+	       "tenure       from one worker getting the lock until another does, in that pass\n"
+	       "interrupts   of the whole machine, timer ticks included\n");
 }

@@ -4,17 +4,19 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "util.h"
 
-const struct peer *const columns[COLUMN_COUNT] = {
-	[COLUMN_INLINE] = &peer_marklock_inline,
-	[COLUMN_EXPORTED] = &peer_marklock_exported,
-	[COLUMN_FIRST_PEER] = &peer_glibc,
-	&peer_glibc_adaptive,
-	&peer_nsync,
-	&peer_abseil,
-	&peer_parking_lot,
+const struct column columns[COLUMN_COUNT] = {
+	[COLUMN_INLINE] = { .name = "marklock", .peer = &peer_marklock_inline },
+	[COLUMN_EXPORTED] = { .name = "exported", .peer = &peer_marklock_exported },
+	[COLUMN_FUTEX] = { .name = "futex", .peer = &peer_marklock_inline, .backend = "futex" },
+	[COLUMN_GLIBC] = { .name = "glibc", .peer = &peer_glibc },
+	{ .name = "adaptive", .peer = &peer_glibc_adaptive },
+	{ .name = "nsync", .peer = &peer_nsync },
+	{ .name = "Abseil", .peer = &peer_abseil },
+	{ .name = "parking_lot", .peer = &peer_parking_lot },
 };
 
 static void add_row(struct table *table, const struct workload *workload, unsigned int size)
@@ -50,32 +52,19 @@ struct table table_new(const struct options *options)
 	return table;
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 double entry_median(const struct entry *entry, enum metric metric)
 {
 	double values[MAX_REPETITIONS];
-	unsigned int count = entry->count;
+	unsigned int count = 0;
 
-	if (entry->failed || !count || isnan(entry->samples[0].metrics[metric]))
-		return NAN;
-	for (unsigned int i = 0; i < count; i++)
-		values[i] = entry->samples[i].metrics[metric];
-	qsort(values, count, sizeof(*values), compare_doubles);
-	return (values[(count - 1) / 2] + values[count / 2]) / 2;
+	for (unsigned int i = 0; i < entry->count; i++) {
+		if (!isnan(entry->samples[i].metrics[metric]))
+			values[count++] = entry->samples[i].metrics[metric];
+	}
+	return entry->failed || !count ? NAN : median(values, count);
 }
 
-double row_ratio(const struct row *row)
+bool row_on_module(const struct row *row)
 {
-	double fastest = NAN;
-
-	/* fmin() passes over a NAN. */
-	for (int column = COLUMN_FIRST_PEER; column < COLUMN_COUNT; column++)
-		fastest = fmin(fastest, entry_median(&row->entries[column], METRIC_TIME));
-	return fastest / entry_median(&row->entries[COLUMN_INLINE], METRIC_TIME);
+	return !strcmp(row->entries[COLUMN_INLINE].samples[0].backend, "module");
 }

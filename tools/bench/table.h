@@ -5,14 +5,22 @@
 
 #include "options.h"
 
-enum column {
+enum {
 	COLUMN_INLINE,
 	COLUMN_EXPORTED,
-	COLUMN_FIRST_PEER,
-	COLUMN_COUNT = COLUMN_FIRST_PEER + 5,
+	COLUMN_FUTEX,
+	COLUMN_GLIBC,
+	COLUMN_LAST_PEER = COLUMN_GLIBC + 4,
+	COLUMN_COUNT,
 };
 
-extern const struct peer *const columns[COLUMN_COUNT];
+struct column {
+	const char *name;
+	const struct peer *peer;
+	const char *backend;
+};
+
+extern const struct column columns[COLUMN_COUNT];
 
 struct entry {
 	struct sample samples[MAX_REPETITIONS];
@@ -38,7 +46,7 @@ struct table table_new(const struct options *options);
 /* NAN if the entry failed or has no such figure. */
 double entry_median(const struct entry *entry, enum metric metric);
 
-/* How many times as fast as the fastest peer inline marklock is. NAN if either has no figure. */
-double row_ratio(const struct row *row);
+/* Whether inline marklock has run on the module. */
+bool row_on_module(const struct row *row);
 
 #endif

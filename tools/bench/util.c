@@ -67,3 +67,16 @@ void *map_zeroed(size_t size, int sharing)
 		die_errno(errno, "mmap");
 	return memset(memory, 0, size);
 }
+
+static int compare_doubles(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}

@@ -31,6 +31,9 @@ static inline void must(int err, const char *call)
 
 void expect_equal(const char *what, uint64_t actual, uint64_t expected);
 
+/* Sorts @values. */
+double median(double *values, size_t count);
+
 uint64_t clock_ns(clockid_t clock);
 struct timespec ns_to_timespec(uint64_t ns);
 void sleep_ns(uint64_t ns);

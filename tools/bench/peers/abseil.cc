@@ -66,12 +66,13 @@ static void init(void *memory, enum need)
 }
 
 const struct peer peer_abseil = {
-	.name = "Abseil",
 	.meets = NEED_PLAIN | NEED_CLASS,
 	.loops = &loops,
 	.init = init,
 	.map_region = nullptr,
 	.hashes = nullptr,
+	.timed_pairs = nullptr,
+	.inherit = nullptr,
 	.backend = nullptr,
 	.barriers = nullptr,
 };

@@ -54,7 +54,23 @@ static inline void notify_all(struct monitor *monitor)
 	must(pthread_cond_broadcast(&monitor->condition), "pthread_cond_broadcast");
 }
 
+static inline int enter_status(struct object *object)
+{
+	return pthread_mutex_lock(&object->lock);
+}
+
+static inline int enter_until(struct object *object, const struct timespec *deadline)
+{
+	return pthread_mutex_clocklock(&object->lock, CLOCK_MONOTONIC, deadline);
+}
+
+static inline int make_consistent(struct object *object)
+{
+	return pthread_mutex_consistent(&object->lock);
+}
+
 #include "loops.h"
+#include "recoverable.h"
 
 static void init_mutex(struct object *object, int type, bool robust_shared)
 {
@@ -100,16 +116,17 @@ static void *map_region(const char *path, size_t size)
 }
 
 const struct peer peer_glibc = {
-	.name = "glibc",
-	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_DEADLINE,
 	.loops = &loops,
 	.init = init,
 	.map_region = map_region,
+	.timed_pairs = timed_pairs,
+	.inherit = inherit,
 };
 
 const struct peer peer_glibc_adaptive = {
-	.name = "adaptive",
-	.meets = NEED_PLAIN | NEED_CLASS,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_DEADLINE,
 	.loops = &loops,
 	.init = init_adaptive,
+	.timed_pairs = timed_pairs,
 };

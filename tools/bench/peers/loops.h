@@ -151,6 +151,20 @@ static void loop_close(void *memory, struct channel *channel)
 	leave(&monitor->object);
 }
 
+/* The two halves of a pair, for what has to happen between them. */
+static void loop_hold(void *memory)
+{
+	enter((struct object *)memory);
+}
+
+static void loop_release(void *memory)
+{
+	struct object *object = (struct object *)memory;
+
+	object->count++;
+	leave(object);
+}
+
 static const struct loops loops = {
 	.object_size = sizeof(struct object),
 	.monitor_size = sizeof(struct monitor),
@@ -164,4 +178,6 @@ static const struct loops loops = {
 	.produce = loop_produce,
 	.consume = loop_consume,
 	.close = loop_close,
+	.hold = loop_hold,
+	.release = loop_release,
 };

@@ -49,7 +49,23 @@ static inline void notify_all(struct monitor *monitor)
 	must(marklock_notify_all(&monitor->object.lock), "marklock_notify_all");
 }
 
+static inline int enter_status(struct object *object)
+{
+	return marklock_enter(&object->lock);
+}
+
+static inline int enter_until(struct object *object, const struct timespec *deadline)
+{
+	return marklock_enter_until(&object->lock, deadline);
+}
+
+static inline int make_consistent(struct object *object)
+{
+	return marklock_consistent(&object->lock);
+}
+
 #include "loops.h"
+#include "recoverable.h"
 
 static marklock_region_t *region;
 
@@ -97,19 +113,18 @@ static uint64_t barriers(void)
 }
 
 #ifdef MARKLOCK_NO_INLINE
-#define PEER	  peer_marklock_exported
-#define PEER_NAME "exported"
+#define PEER peer_marklock_exported
 #else
-#define PEER	  peer_marklock_inline
-#define PEER_NAME "marklock"
+#define PEER peer_marklock_inline
 #endif
 
 const struct peer PEER = {
-	.name = PEER_NAME,
-	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_HASH,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_HASH | NEED_DEADLINE,
 	.loops = &loops,
 	.init = init,
 	.map_region = map_region,
+	.timed_pairs = timed_pairs,
+	.inherit = inherit,
 	.hashes = hashes,
 	.backend = backend,
 	.barriers = barriers,

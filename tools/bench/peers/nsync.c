@@ -60,7 +60,6 @@ static void init(void *memory, enum need need)
 }
 
 const struct peer peer_nsync = {
-	.name = "nsync",
 	.meets = NEED_PLAIN | NEED_CLASS,
 	.loops = &loops,
 	.init = init,

@@ -4,6 +4,7 @@
 
 extern const struct loops parking_lot_loops;
 void parking_lot_init(void *object);
+void parking_lot_timed_pairs(void *object, uint64_t rounds);
 
 static void init(void *object, enum need need)
 {
@@ -12,8 +13,8 @@ static void init(void *object, enum need need)
 }
 
 const struct peer peer_parking_lot = {
-	.name = "parking_lot",
-	.meets = NEED_PLAIN | NEED_CLASS,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_DEADLINE,
 	.loops = &parking_lot_loops,
 	.init = init,
+	.timed_pairs = parking_lot_timed_pairs,
 };

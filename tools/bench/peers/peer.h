@@ -18,6 +18,7 @@ enum need {
 	NEED_REENTRANT = 1 << 2,
 	NEED_REGION = 1 << 3, /* shared between processes, and robust */
 	NEED_HASH = 1 << 4,
+	NEED_DEADLINE = 1 << 5,
 };
 
 #define CHANNEL_SLOTS 16
@@ -54,10 +55,11 @@ struct loops {
 	struct tally (*produce)(void *monitor, struct channel *channel);
 	struct tally (*consume)(void *monitor, struct channel *channel);
 	void (*close)(void *monitor, struct channel *channel);
+	void (*hold)(void *object);
+	void (*release)(void *object);
 };
 
 struct peer {
-	const char *name;
 	unsigned int meets; /* a set of enum need */
 	const struct loops *loops;
 	/* Prepare the lock of a zeroed object. */
@@ -66,6 +68,10 @@ struct peer {
 	void *(*map_region)(const char *path, size_t size);
 	/* With NEED_HASH: hash the object @rounds times, counting each stable answer. */
 	void (*hashes)(void *object, uint64_t rounds);
+	/* With NEED_DEADLINE: like the pairs loop, entering with a deadline an hour away. */
+	void (*timed_pairs)(void *object, uint64_t rounds);
+	/* With NEED_REGION: enter, die unless told of the holder's death, and make it consistent. */
+	void (*inherit)(void *object);
 	/* marklock only. Both describe the region if one is mapped, and else the private locks. */
 	const char *(*backend)(void);
 	uint64_t (*barriers)(void);

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "work.h"
 
-/* A step takes about four cycles, so a fifth of the work, some 250 cycles, is serial. */
-#define STEPS_INSIDE  64
-#define STEPS_OUTSIDE 256
+struct work_steps work_steps = { .inside = WORK_STEPS_INSIDE, .outside = WORK_STEPS_OUTSIDE };
 
 /* A chain of dependent multiplications, which neither the compiler nor the CPU can shorten. */
 static uint64_t churn(uint64_t state, unsigned int steps)
@@ -17,10 +15,10 @@ static uint64_t churn(uint64_t state, unsigned int steps)
 
 void work_inside(uint64_t *shared_state)
 {
-	*shared_state = churn(*shared_state, STEPS_INSIDE);
+	*shared_state = churn(*shared_state, work_steps.inside);
 }
 
 void work_outside(void)
 {
-	churn(0, STEPS_OUTSIDE);
+	churn(0, work_steps.outside);
 }

@@ -2,6 +2,7 @@
 /* Several threads or processes on one lock. */
 #include <sys/mman.h>
 
+#include "fairness.h"
 #include "objects.h"
 #include "team.h"
 #include "workloads.h"
@@ -69,10 +70,37 @@ void contend(const struct cell *cell, void *object, unsigned int workers, uint64
 
 void run_saturated(const struct cell *cell, struct sample *sample)
 {
-	compete(cell, hammer, objects_new(cell, 1), sample);
+	void *object = objects_new(cell, 1);
+
+	compete(cell, hammer, object, sample);
+	fairness_measure(cell, object, false, sample);
 }
 
 void run_work(const struct cell *cell, struct sample *sample)
 {
-	compete(cell, labour, objects_new(cell, 1), sample);
+	void *object = objects_new(cell, 1);
+
+	compete(cell, labour, object, sample);
+	fairness_measure(cell, object, true, sample);
+}
+
+static struct tally enter_once(const struct worker *worker)
+{
+	worker->team->cell->peer->loops->pairs(worker->team->context, 1);
+	return (struct tally){ .count = 1 };
+}
+
+void run_blocked(const struct cell *cell, struct sample *sample)
+{
+	void *object = objects_new(cell, 1);
+	struct team *team;
+
+	cell->peer->loops->hold(object);
+	team = team_start(cell, 1, enter_once, object);
+	sleep_ns(NSEC_PER_SEC);
+	objects_check(cell, object, 1, 0);
+	cell->peer->loops->release(object);
+	team_join(team);
+	objects_check(cell, object, 1, 2);
+	sample->metrics[METRIC_TIME] = (double)team->workers[0].cpu_ns;
 }

@@ -9,6 +9,8 @@
 
 #define RANDOM_OBJECTS	 2000000
 #define HANDOVER_OBJECTS 1000000
+#define CROWD_OBJECTS	 10000
+#define CROWD_BATCH	 250 /* divides CROWD_OBJECTS */
 
 struct heap {
 	void *objects;
@@ -69,6 +71,40 @@ void run_random(const struct cell *cell, struct sample *sample)
 
 	objects_check(cell, heap.objects, heap.count, passes + 1);
 	sample->metrics[METRIC_TIME] = (double)elapsed / (double)(passes * heap.count);
+}
+
+/* Each worker starts elsewhere in the order. They stop themselves, as their starter may starve. */
+static struct tally roam(const struct worker *worker)
+{
+	struct team *team = worker->team;
+	const struct heap *heap = team->context;
+	struct tally tally = { 0 };
+
+	do {
+		size_t next = ((size_t)worker->index * CROWD_BATCH + tally.count) % heap->count;
+
+		team->cell->peer->loops->visit(heap->objects, heap->order + next, CROWD_BATCH);
+		tally.count += CROWD_BATCH;
+		if (clock_ns(CLOCK_MONOTONIC) - worker->start_ns > team->cell->duration_ns)
+			atomic_store(&team->stop, true);
+	} while (!team_stopping(team));
+	return tally;
+}
+
+void run_crowd(const struct cell *cell, struct sample *sample)
+{
+	struct heap heap = heap_new(cell, CROWD_OBJECTS);
+	uint64_t operations;
+	struct team *team;
+
+	heap_shuffle(&heap);
+	team = team_start(cell, cell->size, roam, &heap);
+	while (!team_stopping(team))
+		sleep_ns(10 * NSEC_PER_MSEC);
+	operations = team_join(team);
+	expect_equal("the sum of the counts", objects_total(cell, heap.objects, heap.count),
+		     operations);
+	team_record_times(team, operations, sample);
 }
 
 struct handover {

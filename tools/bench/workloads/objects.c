@@ -6,7 +6,7 @@
 
 #include "../util.h"
 
-static void *object_at(const struct cell *cell, void *objects, size_t index)
+void *object_at(const struct cell *cell, void *objects, size_t index)
 {
 	return (char *)objects + index * cell->peer->loops->object_size;
 }
@@ -42,4 +42,13 @@ void objects_check(const struct cell *cell, void *objects, size_t count, uint64_
 		expect_equal("an object's count", *counter, expected);
 		*counter = 0;
 	}
+}
+
+uint64_t objects_total(const struct cell *cell, void *objects, size_t count)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += *(uint64_t *)object_at(cell, objects, i);
+	return total;
 }

@@ -8,6 +8,10 @@
 /* Page-aligned, faulted in and ready to lock; in a region if the cell needs one. */
 void *objects_new(const struct cell *cell, size_t count);
 void *monitor_new(const struct cell *cell);
+void *object_at(const struct cell *cell, void *objects, size_t index);
+
+/* How many critical sections ran, on all objects together. */
+uint64_t objects_total(const struct cell *cell, void *objects, size_t count);
 
 /* Die unless each object's critical section ran exactly @expected times, then count from zero. */
 void objects_check(const struct cell *cell, void *objects, size_t count, uint64_t expected);

@@ -8,18 +8,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../counters.h"
+
 /* Workers read the clock themselves: on a busy machine their starter may be the last to run. */
 static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
-	uint64_t cpu_start;
+	uint64_t cpu_start, switches;
 
 	pthread_barrier_wait(&worker->team->gate);
+	switches = count_switches();
 	cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	worker->start_ns = clock_ns(CLOCK_MONOTONIC);
 	worker->tally = worker->team->body(worker);
 	worker->end_ns = clock_ns(CLOCK_MONOTONIC);
 	worker->cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
+	worker->switches = count_switches() - switches;
 	return NULL;
 }
 
@@ -60,6 +64,7 @@ struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *b
 	team->body = body;
 	team->context = context;
 	team->size = size;
+	team->syscall_counter = cell->count_syscalls ? syscalls_open() : -1;
 	must(pthread_barrierattr_init(&attr), "pthread_barrierattr_init");
 	must(pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED), "setpshared");
 	must(pthread_barrier_init(&team->gate, &attr, size + 1), "pthread_barrier_init");
@@ -70,6 +75,8 @@ struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *b
 		team->workers[i].index = i;
 		worker_start(&team->workers[i]);
 	}
+	team->interrupts = count_interrupts();
+	team->syscalls = syscalls_read(team->syscall_counter);
 	pthread_barrier_wait(&team->gate);
 	return team;
 }
@@ -83,12 +90,14 @@ uint64_t team_join(struct team *team)
 		worker_join(&team->workers[i]);
 		total += team->workers[i].tally.count;
 	}
+	team->syscalls = syscalls_read(team->syscall_counter) - team->syscalls;
+	team->interrupts = count_interrupts() - team->interrupts;
 	return total;
 }
 
 void team_record_times(const struct team *team, uint64_t operations, struct sample *sample)
 {
-	uint64_t start = UINT64_MAX, end = 0, cpu = 0;
+	uint64_t start = UINT64_MAX, end = 0, cpu = 0, switches = 0;
 
 	if (!operations)
 		die("no operation completed; try a longer --duration");
@@ -96,9 +105,13 @@ void team_record_times(const struct team *team, uint64_t operations, struct samp
 		start = MIN(start, team->workers[i].start_ns);
 		end = MAX(end, team->workers[i].end_ns);
 		cpu += team->workers[i].cpu_ns;
+		switches += team->workers[i].switches;
 	}
 	sample->metrics[METRIC_TIME] = (double)(end - start) / (double)operations;
 	sample->metrics[METRIC_CPU] = (double)cpu / (double)operations;
+	sample->metrics[METRIC_SYSCALLS] = team->syscalls / (double)operations;
+	sample->metrics[METRIC_INTERRUPTS] = team->interrupts / (double)operations;
+	sample->metrics[METRIC_SWITCHES] = (double)switches / (double)operations;
 }
 
 void team_record_share(const struct team *team, uint64_t operations, struct sample *sample)

@@ -23,6 +23,7 @@ struct worker {
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint64_t cpu_ns;
+	uint64_t switches;
 } CACHE_ALIGNED;
 
 struct team {
@@ -30,6 +31,9 @@ struct team {
 	worker_fn *body;
 	void *context;
 	unsigned int size;
+	int syscall_counter;
+	double syscalls; /* this and the next: at the start, and after team_join() since then */
+	double interrupts;
 	atomic_bool stop;
 	pthread_barrier_t gate;
 	struct worker workers[];
@@ -46,7 +50,7 @@ static inline bool team_stopping(const struct team *team)
 	return atomic_load_explicit(&team->stop, memory_order_relaxed);
 }
 
-/* Record elapsed and CPU time per operation, from the first start to the last end. */
+/* Record times and the kernel's counts per operation, from the first start to the last end. */
 void team_record_times(const struct team *team, uint64_t operations, struct sample *sample);
 void team_record_share(const struct team *team, uint64_t operations, struct sample *sample);
 

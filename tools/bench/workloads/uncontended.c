@@ -107,3 +107,8 @@ void run_hash(const struct cell *cell, struct sample *sample)
 {
 	time_object(cell, cell->peer->hashes, objects_new(cell, 1), sample);
 }
+
+void run_deadline(const struct cell *cell, struct sample *sample)
+{
+	time_object(cell, cell->peer->timed_pairs, objects_new(cell, 1), sample);
+}

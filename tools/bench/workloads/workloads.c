@@ -7,13 +7,25 @@
 #define ALONE_MS    50
 #define TOGETHER_MS 250
 
+#define IN_SETTING(label, text, where, function, ...)                                              \
+	{                                                                                          \
+		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN,         \
+		.glibc_goal = 1, .rivals = RIVALS_GLIBC, .setting = (where), .max_repetitions = 3, \
+		.duration_ms = TOGETHER_MS, __VA_ARGS__                                            \
+	}
+
+/* A workload twice more, short of CPUs. */
+#define CRAMPED(base, ...)                                                                   \
+	IN_SETTING("pinned-" base, base ", pinned to one CPU", SETTING_PINNED, __VA_ARGS__), \
+		IN_SETTING("hog-" base, base ", beside a CPU hog", SETTING_HOG, __VA_ARGS__)
+
 const struct workload workloads[] = {
 	{
 		.name = "own",
 		.summary = "one thread, its own lock",
 		.run = run_own,
 		.need = NEED_PLAIN,
-		.goal = 2.5,
+		.goal = 3,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -21,7 +33,7 @@ const struct workload workloads[] = {
 		.summary = "uncontended, after two threads have used the lock",
 		.run = run_after_two,
 		.need = NEED_PLAIN,
-		.goal = 1.8,
+		.goal = 2,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -29,7 +41,7 @@ const struct workload workloads[] = {
 		.summary = "uncontended, after four threads have fought over the lock",
 		.run = run_after_contention,
 		.need = NEED_PLAIN,
-		.goal = 1.8,
+		.goal = 2,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -39,6 +51,21 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.goal = 1,
 		.duration_ms = ALONE_MS,
+	},
+	{
+		.name = "deadline",
+		.summary = "one thread, its own lock, entered with a deadline",
+		.run = run_deadline,
+		.need = NEED_DEADLINE,
+		.goal = 1,
+		.duration_ms = ALONE_MS,
+	},
+	{
+		.name = "first-lock",
+		.summary = "a new thread's first enter and exit",
+		.run = run_first_lock,
+		.need = NEED_PLAIN,
+		.goal = 1,
 	},
 	{
 		.name = "nested",
@@ -91,6 +118,7 @@ const struct workload workloads[] = {
 		.run = run_random,
 		.need = NEED_PLAIN,
 		.goal = 1,
+		.glibc_goal = 2,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -112,7 +140,7 @@ const struct workload workloads[] = {
 		.summary = "one thread, its own lock, after a hand-over of other objects",
 		.run = run_own_after_handover,
 		.need = NEED_PLAIN,
-		.goal = 1.8,
+		.goal = 2,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -134,11 +162,35 @@ const struct workload workloads[] = {
 		.threaded = true,
 	},
 	{
+		.name = "crowd",
+		.summary = "N threads on 10,000 locks in random order",
+		.run = run_crowd,
+		.need = NEED_PLAIN,
+		.goal = 1,
+		.max_repetitions = 3,
+		.duration_ms = 1000,
+		.sizes = { 1000 },
+		.threaded = true,
+	},
+	{
+		.name = "blocked",
+		.summary = "CPU time of a thread that is blocked for one second",
+		.run = run_blocked,
+		.need = NEED_PLAIN,
+		.limit_ns = NSEC_PER_MSEC,
+		.max_repetitions = 1,
+	},
+	CRAMPED("saturated", run_saturated, .sizes = { 2, 8 }, .threaded = true),
+	CRAMPED("work", run_work, .sizes = { 2, 16 }, .threaded = true),
+	CRAMPED("ping-pong", run_ping_pong),
+	CRAMPED("queue", run_queue, .sizes = { 4 }, .threaded = true),
+	{
 		.name = "region-own",
 		.summary = "one process, its own lock; glibc's mutex is robust and shared",
 		.run = run_own,
 		.need = NEED_REGION,
-		.goal = 1.8,
+		.goal = 2,
+		.module_goal = 5,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -146,7 +198,8 @@ const struct workload workloads[] = {
 		.summary = "the same, after two processes have used the lock",
 		.run = run_after_two,
 		.need = NEED_REGION,
-		.goal = 1.8,
+		.goal = 2,
+		.module_goal = 5,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -158,6 +211,28 @@ const struct workload workloads[] = {
 		.duration_ms = TOGETHER_MS,
 		.sizes = { 4 },
 		.threaded = true,
+	},
+	{
+		.name = "region-open",
+		.summary = "making a region, up to the first exit from a lock in it",
+		.run = run_region_open,
+		.need = NEED_REGION,
+		.goal = 1,
+	},
+	{
+		.name = "region-death",
+		.summary = "from a holder's death to the next holder, who was asleep",
+		.run = run_death,
+		.need = NEED_REGION,
+		.limit_ns = NSEC_PER_MSEC,
+	},
+	{
+		.name = "region-recovery",
+		.summary = "from the death of a holder of N locks, time to recover each",
+		.run = run_recovery,
+		.need = NEED_REGION,
+		.rivals = RIVALS_NONE,
+		.sizes = { 1000, 10000, 100000 },
 	},
 };
 

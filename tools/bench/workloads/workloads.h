@@ -7,12 +7,24 @@
 
 #define MAX_SIZES 16
 
+enum rivals {
+	RIVALS_ALL,
+	RIVALS_GLIBC,
+	RIVALS_NONE,
+};
+
 struct workload {
 	const char *name;
 	const char *summary;
 	workload_fn *run;
 	enum need need;
-	double goal;		       /* times as fast as the fastest peer; 0 for none */
+	double goal;	    /* times as fast as the fastest peer; 0 for none */
+	double module_goal; /* replaces it when the back end is the module */
+	double glibc_goal;  /* times as fast as glibc */
+	double limit_ns;    /* a goal for the time itself */
+	enum rivals rivals;
+	enum setting setting;
+	unsigned int max_repetitions;  /* for slow rows, unless --repetitions is given */
 	unsigned int duration_ms;      /* the default; 0 if the amount of work is fixed */
 	unsigned int sizes[MAX_SIZES]; /* a row for each, up to the first 0; none means one row */
 	bool threaded;		       /* --threads replaces the sizes */
@@ -23,16 +35,22 @@ extern const size_t workload_count;
 
 /* uncontended.c */
 workload_fn run_own, run_after_two, run_after_contention, run_try, run_nested, run_recursive,
-	run_hash;
+	run_hash, run_deadline;
 
 /* contended.c */
-workload_fn run_saturated, run_work;
+workload_fn run_saturated, run_work, run_blocked;
 
 /* Have @workers hammer the object for a while, unmeasured. */
 void contend(const struct cell *cell, void *object, unsigned int workers, uint64_t duration_ns);
 
 /* many.c */
-workload_fn run_random, run_handover, run_own_after_handover;
+workload_fn run_random, run_crowd, run_handover, run_own_after_handover;
+
+/* first.c */
+workload_fn run_first_lock, run_region_open;
+
+/* recovery.c */
+workload_fn run_death, run_recovery;
 
 /* waiting.c */
 workload_fn run_ping_pong, run_queue;

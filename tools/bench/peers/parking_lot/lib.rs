@@ -4,6 +4,7 @@
 use parking_lot::{Condvar, Mutex};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::{forget, size_of};
+use std::time::{Duration, Instant};
 
 const CHANNEL_SLOTS: u64 = 16;
 
@@ -35,6 +36,8 @@ pub struct Loops {
     produce: extern "C" fn(&Monitor, &Channel) -> Tally,
     consume: extern "C" fn(&Monitor, &Channel) -> Tally,
     close: extern "C" fn(&Monitor, &Channel),
+    hold: extern "C" fn(&Object),
+    release: unsafe extern "C" fn(&Object),
 }
 
 #[repr(C)]
@@ -175,6 +178,25 @@ extern "C" fn close(monitor: &Monitor, channel: &Channel) {
     monitor.condition.notify_all();
 }
 
+extern "C" fn hold(object: &Object) {
+    forget(object.lock.lock());
+}
+
+unsafe extern "C" fn release(object: &Object) {
+    object.bump();
+    object.lock.force_unlock();
+}
+
+#[no_mangle]
+pub extern "C" fn parking_lot_timed_pairs(object: &Object, rounds: u64) {
+    let deadline = Instant::now() + Duration::from_secs(3600);
+    for _ in 0..rounds {
+        if let Some(_guard) = object.lock.try_lock_until(deadline) {
+            object.bump();
+        }
+    }
+}
+
 #[export_name = "parking_lot_loops"]
 pub static LOOPS: Loops = Loops {
     object_size: size_of::<Object>(),
@@ -189,4 +211,6 @@ pub static LOOPS: Loops = Loops {
     produce,
     consume,
     close,
+    hold,
+    release,
 };

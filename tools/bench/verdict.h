@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* How inline marklock stands against each goal of a row. */
+#ifndef BENCH_VERDICT_H
+#define BENCH_VERDICT_H
+
+#include "table.h"
+
+#define MAX_VERDICTS 5
+
+struct verdict {
+	const char *against;
+	double ratio; /* the other's time divided by marklock's */
+	double goal;
+	bool met;
+};
+
+/* Returns how many there are. */
+size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]);
+
+#endif
