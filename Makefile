@@ -8,6 +8,7 @@
 #   make test             the selftests, on the host and in a guest of each kernel; TESTS=
 #   make test-host        only on the host; test-vm only in the guest of KERNEL=
 #   make test-debug       the selftests and more on a KASAN, lockdep and kmemleak kernel
+#   make test-sanitizers  the library's selftests under AddressSanitizer and UBSan
 #   make bench            marklock beside other locks
 #   make lint             formatting, static analysis and warnings; `make format` reformats
 #   make clean            remove what was compiled; distclean removes the downloads too
@@ -64,7 +65,7 @@ $(BUILD)/obj/%.o: %.cc | need-build
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
 
 clean:
-	rm -rf $(addprefix $(BUILD)/,obj examples selftests bench lint kmod *marklock.*)
+	rm -rf $(addprefix $(BUILD)/,obj examples selftests sanitizers bench lint kmod *marklock.*)
 
 distclean: clean
 	rm -rf $(CACHE)

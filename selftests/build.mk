@@ -8,7 +8,10 @@ TEST_C_SRCS := $(wildcard selftests/*.c)
 TEST_CXX_SRCS := $(wildcard selftests/*.cc)
 SUPPORT_SRCS := $(wildcard selftests/support/*.c)
 REPLAY_SRCS := $(wildcard selftests/replay/*.c)
-TEST_SRCS := $(TEST_C_SRCS) $(TEST_CXX_SRCS) $(SUPPORT_SRCS) $(REPLAY_SRCS)
+PEER_SRCS := $(wildcard selftests/compat/*.c)
+TSAN_SRCS := $(wildcard selftests/tsan/*.c)
+TEST_SRCS := $(TEST_C_SRCS) $(TEST_CXX_SRCS) $(SUPPORT_SRCS) $(REPLAY_SRCS) $(PEER_SRCS) \
+	$(TSAN_SRCS)
 
 test_objs = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 
@@ -37,9 +40,46 @@ $(TEST_CXX_PROGS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(LIB_SO)
 $(BUILD)/selftests/replay: $(call test_objs,$(REPLAY_SRCS)) $(SUPPORT) $(LIB_SO)
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(TEST_LINK)
 
-.PHONY: selftests test test-host test-vm
+# For programs that cannot have the sanitizers of this BUILD, if it has any.
+UNSANITIZED_CFLAGS = $(filter-out -fsanitize=%,$(ML_CFLAGS))
 
-selftests: $(TEST_C_PROGS) $(TEST_CXX_PROGS) $(REPLAY)
+# The peers of compat. The 32-bit one is static, so that it needs no i386 library at run time.
+PEERS := $(addprefix $(BUILD)/selftests/compat-peer,32 64)
+I386_URCU := $(CACHE)/i386
+I386_OBJS := $(patsubst %.c,$(BUILD)/obj/i386/%.o,$(LIB_SRCS) $(PEER_SRCS) \
+	selftests/support/support.c)
+
+$(I386_URCU):
+	@selftests/compat/fetch $@
+
+$(I386_OBJS): $(BUILD)/obj/i386/%.o: %.c | $(I386_URCU) need-build need-test
+	$(call step,CC) $(CC) -m32 $(ML_CPPFLAGS) $(UNSANITIZED_CFLAGS) \
+		$(addprefix -isystem $(I386_URCU)/usr/include,/ /i386-linux-gnu) -MMD -MP -c -o $@ $<
+
+-include $(wildcard $(I386_OBJS:.o=.d))
+
+$(BUILD)/selftests/compat-peer32: $(I386_OBJS)
+	$(call step,LD) $(CC) -m32 -static $(UNSANITIZED_CFLAGS) -o $@ $^ \
+		-L$(I386_URCU)/usr/lib/i386-linux-gnu -lurcu-bp -lurcu-common
+
+$(BUILD)/selftests/compat-peer64: $(call test_objs,$(PEER_SRCS)) $(SUPPORT) $(LIB_SO)
+	$(call step,LD) $(CC) $(ML_CFLAGS) $(TEST_LINK)
+
+$(BUILD)/selftests/compat: | $(PEERS)
+
+# The programs of tsan.sh. Only they are instrumented, and the library is not.
+TSAN_PROGS := $(addprefix $(BUILD)/selftests/tsan-,inline no-inline)
+
+$(BUILD)/selftests/tsan-no-inline: TSAN_CPPFLAGS := -DMARKLOCK_NO_INLINE
+$(TSAN_PROGS): $(TSAN_SRCS) selftests/support/support.c selftests/support/support.h $(LIB_SO)
+	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(TSAN_CPPFLAGS) $(UNSANITIZED_CFLAGS) -g \
+		-fsanitize=thread -o $@ $(filter %.c,$^) $(ML_LDLIBS)
+
+.PHONY: selftests test-programs test test-host test-vm test-sanitizers
+
+test-programs: $(TEST_C_PROGS) $(TEST_CXX_PROGS) $(REPLAY)
+
+selftests: test-programs $(TSAN_PROGS)
 
 run_tests = BUILD=$(BUILD) TESTS='$(TESTS)' selftests/run
 
@@ -51,3 +91,18 @@ test-host: all selftests
 
 test-vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 	@$(run_tests) $(KERNEL)
+
+# The scripts are left out, as they test the models, the packaging and another sanitizer. So are:
+#   fast_path           counts instructions, and forbids the system calls that a sanitizer makes
+#   every_instruction   single-steps, and would step through each of the sanitizers' checks
+UNSANITIZABLE := fast_path every_instruction
+SANITIZED := $(filter-out kmod_% $(UNSANITIZABLE),$(notdir $(TEST_C_PROGS) $(TEST_CXX_PROGS)))
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+# Tests end threads by the bare system call, which leaves AddressSanitizer's thread-specific data
+# behind. It aborts if glibc then gives that stack to a new thread.
+SANITIZER_ENV := GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0
+
+test-sanitizers:
+	@$(MAKE) BUILD=$(BUILD)/sanitizers CFLAGS='-O1 -g $(SANITIZERS)' all test-programs
+	@$(SANITIZER_ENV) BUILD=$(BUILD)/sanitizers TESTS='$(or $(TESTS),$(SANITIZED))' \
+		selftests/run host

@@ -31,7 +31,8 @@ lint-shell: | need-lint
 # The guests' modules are always built with W=1 and -Werror.
 lint-warnings: $(HARNESS) $(KERNELS:%=$(CACHE)/kmod/%/marklock.ko) | need-test need-bench
 	@$(MAKE) -s V=1 BUILD=$(BUILD)/lint ML_WARNINGS='$(ML_WARNINGS) -Werror' \
-		$(patsubst %,$(BUILD)/lint/obj/%.o,$(basename $(USER_SRCS)))
+		$(patsubst %,$(BUILD)/lint/obj/%.o,$(basename $(USER_SRCS))) \
+		$(I386_OBJS:$(BUILD)/%=$(BUILD)/lint/%)
 
 lint-sparse: sparse-user $(SPARSE_KMOD)
 
