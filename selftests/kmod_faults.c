@@ -117,8 +117,7 @@ TEST_F(faults, the_rest_allocate_nothing)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		struct outcome outcome = fail_each_step(self->fail_nth, commands[i], &r);
 
-		EXPECT_EQ(0, outcome.result);
-		EXPECT_EQ(0, outcome.allocations);
+		require(!outcome.result && !outcome.allocations);
 		EXPECT_EQ(_IOC_DIR(commands[i]) & _IOC_READ ? 3 : 1, outcome.copies);
 	}
 }

@@ -38,21 +38,23 @@ TEST_F(region, contender_parks_in_the_module)
 	EXPECT_EQ(0, module_stat("monitors"));
 }
 
+static void wait_and_notify(struct actor *other, marklock_t *lock)
+{
+	require(!actor_call(other, marklock_enter, lock));
+	require(actor_call(other, marklock_wait, lock) == WAITING);
+	AWAIT(module_stat("monitors") == 1);
+	require(!marklock_enter(lock) && !marklock_notify(lock) && !marklock_exit(lock));
+	require(!actor_result(other));
+	require(!actor_call(other, marklock_exit, lock));
+}
+
 /* A waiter that is out on one of its rechecks needs no moving, so this tries until one is in. */
 TEST_F(region, notify_moves_the_waiter_in_the_module)
 {
 	long notifies = module_stat("notifies"), wakes = module_stat("wakes");
 
-	while (module_stat("notifies") == notifies || module_stat("wakes") == wakes) {
-		ASSERT_EQ(0, actor_call(self->other, marklock_enter, self->lock));
-		ASSERT_EQ(WAITING, actor_call(self->other, marklock_wait, self->lock));
-		AWAIT(module_stat("monitors") == 1);
-		ASSERT_EQ(0, marklock_enter(self->lock));
-		ASSERT_EQ(0, marklock_notify(self->lock));
-		ASSERT_EQ(0, marklock_exit(self->lock));
-		ASSERT_EQ(0, actor_result(self->other));
-		ASSERT_EQ(0, actor_call(self->other, marklock_exit, self->lock));
-	}
+	while (module_stat("notifies") == notifies || module_stat("wakes") == wakes)
+		wait_and_notify(self->other, self->lock);
 }
 
 TEST_F(region, revocation_is_one_handshake)

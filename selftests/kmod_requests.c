@@ -13,10 +13,6 @@ static const unsigned long commands[] = {
 	MARKLOCK_IOC_HANDSHAKE, MARKLOCK_IOC_QUERY, MARKLOCK_IOC_DETACH,
 };
 
-#define for_each_command(command)                                                                \
-	for (const unsigned long *command = commands; command < commands + ARRAY_SIZE(commands); \
-	     command++)
-
 /* A request that would change a queue or a counter, if it is one that can. */
 static union request valid(unsigned long command)
 {
@@ -75,13 +71,13 @@ static int refusal(unsigned long command, void *args)
 TEST(unspoiled_requests_succeed)
 {
 	populate();
-	for_each_command(command)
-	{
-		union request r = valid(*command);
-		int expected = *command == MARKLOCK_IOC_PARK ? -ETIMEDOUT :
-							       *command == MARKLOCK_IOC_NOTIFY;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		union request r = valid(commands[i]);
+		int expected = commands[i] == MARKLOCK_IOC_PARK ?
+				       -ETIMEDOUT :
+				       commands[i] == MARKLOCK_IOC_NOTIFY;
 
-		EXPECT_EQ(expected, request(*command, &r));
+		EXPECT_EQ(expected, request(commands[i], &r));
 	}
 }
 
@@ -158,14 +154,13 @@ TEST(unreadable_request)
 
 	populate();
 	ASSERT_EQ(0, mprotect(pages + PAGE, PAGE, PROT_NONE));
-	for_each_command(command)
-	{
-		size_t readable = _IOC_SIZE(*command) - 1;
-		union request r = valid(*command);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		size_t readable = _IOC_SIZE(commands[i]) - 1;
+		union request r = valid(commands[i]);
 
-		EXPECT_EQ(-EFAULT, refusal(*command, NULL));
+		EXPECT_EQ(-EFAULT, refusal(commands[i], NULL));
 		EXPECT_EQ(-EFAULT,
-			  refusal(*command, memcpy(pages + PAGE - readable, &r, readable)));
+			  refusal(commands[i], memcpy(pages + PAGE - readable, &r, readable)));
 	}
 }
 
@@ -177,25 +172,23 @@ TEST(read_only_request_with_results)
 	populate();
 	writable = memory + PAGE;
 	read_only = map(PROT_READ, MAP_SHARED) + PAGE;
-	for_each_command(command)
-	{
-		*writable = valid(*command);
-		if (_IOC_DIR(*command) & _IOC_READ)
-			EXPECT_EQ(-EFAULT, refusal(*command, read_only));
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		*writable = valid(commands[i]);
+		if (_IOC_DIR(commands[i]) & _IOC_READ)
+			EXPECT_EQ(-EFAULT, refusal(commands[i], read_only));
 	}
 }
 
 TEST(unknown_command)
 {
 	populate();
-	for_each_command(command)
-	{
-		union request r = valid(*command);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		union request r = valid(commands[i]);
 
-		EXPECT_EQ(-ENOTTY, refusal(*command ^ (0x40 << _IOC_NRSHIFT), &r));
-		EXPECT_EQ(-ENOTTY, refusal(*command ^ (1 << _IOC_TYPESHIFT), &r));
-		EXPECT_EQ(-ENOTTY, refusal(*command + (8 << _IOC_SIZESHIFT), &r));
-		EXPECT_EQ(-ENOTTY, refusal(*command ^ (_IOC_READ << _IOC_DIRSHIFT), &r));
+		EXPECT_EQ(-ENOTTY, refusal(commands[i] ^ (0x40 << _IOC_NRSHIFT), &r));
+		EXPECT_EQ(-ENOTTY, refusal(commands[i] ^ (1 << _IOC_TYPESHIFT), &r));
+		EXPECT_EQ(-ENOTTY, refusal(commands[i] + (8 << _IOC_SIZESHIFT), &r));
+		EXPECT_EQ(-ENOTTY, refusal(commands[i] ^ (_IOC_READ << _IOC_DIRSHIFT), &r));
 	}
 }
 
