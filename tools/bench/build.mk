@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 #
 # make bench [ARGS='...']; ARGS=--help lists the options and the workloads.
+# It also writes results.json and results.svg in $(BUILD)/bench.
 
 BENCH_DIR := $(BUILD)/bench
 BENCH := $(BENCH_DIR)/bench
@@ -18,17 +19,19 @@ BENCH_RUSTFLAGS := -C llvm-args=-align-all-functions=6 \
 BENCH_CARGO ?= /usr/bin/cargo
 BENCH_RUSTC ?= /usr/bin/rustc
 BENCH_CRATES ?= /usr/share/cargo/registry
+BENCH_JDK ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*) \
+	/usr/lib/jvm/java-17-openjdk-$(shell dpkg --print-architecture 2>/dev/null))
 
 BENCH_CRATE := $(BENCH_DIR)/parking_lot
 BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
 
 .PHONY: bench
 bench: $(BENCH)
-	@$(BENCH) $(ARGS)
+	@$(BENCH) --json $(BENCH_DIR)/results.json --chart $(BENCH_DIR)/results.svg $(ARGS)
 
-$(BENCH): $(BENCH_OBJECTS) $(BENCH_CRATE).a $(LIB_SO)
+$(BENCH): $(BENCH_OBJECTS) $(BENCH_CRATE).a $(LIB_SO) | $(BENCH_DIR)/HotSpot.class
 	$(call step,LD) $(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(BENCH_OBJECTS) $(BENCH_CRATE).a \
-		$(ML_LDLIBS) -lnsync $$($(PKG_CONFIG) --libs absl_synchronization) -ldl -lm
+		$(ML_LDLIBS) -lnsync $$($(PKG_CONFIG) --libs absl_synchronization jansson) -ldl -lm
 
 $(BENCH_DIR)/%.o: tools/bench/%.c | need-build need-bench
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(ML_CFLAGS) $(BENCH_FLAGS) -c -o $@ $<
@@ -39,6 +42,11 @@ $(BENCH_DIR)/%-exported.o: tools/bench/%.c | need-build need-bench
 
 $(BENCH_DIR)/%.o: tools/bench/%.cc | need-build need-bench
 	$(call step,CXX) $(CXX) $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(BENCH_FLAGS) -c -o $@ $<
+
+$(BENCH_DIR)/peers/hotspot.o: BENCH_FLAGS += -DBENCH_JAVA='"$(BENCH_JDK)/bin/java"'
+
+$(BENCH_DIR)/HotSpot.class: tools/bench/peers/hotspot/HotSpot.java | need-bench
+	$(call step,JAVAC) $(BENCH_JDK)/bin/javac -d $(@D) $<
 
 # Cargo writes its lock file beside the manifest, so it builds a copy of the crate.
 $(BENCH_CRATE).a: $(BENCH_CRATE_SOURCES) | need-bench

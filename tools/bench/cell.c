@@ -84,7 +84,7 @@ static void measure(workload_fn *workload, const struct cell *cell, struct sampl
 	workload(cell, sample);
 	if (hog)
 		cell_kill(hog);
-	if (cell->peer->backend)
+	if (cell->peer && cell->peer->backend)
 		snprintf(sample->backend, sizeof(sample->backend), "%s", cell->peer->backend());
 	if (cell->backend && strcmp(sample->backend, cell->backend) != 0)
 		die("the back end is %s, not %s", sample->backend, cell->backend);

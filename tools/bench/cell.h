@@ -35,7 +35,8 @@ enum setting {
 };
 
 struct cell {
-	const struct peer *peer;
+	const char *workload;
+	const struct peer *peer; /* NULL for HotSpot */
 	enum need need;
 	unsigned int size; /* threads, processes or depth, as the workload takes it */
 	uint64_t duration_ns;

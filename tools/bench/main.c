@@ -5,14 +5,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "chart.h"
 #include "counters.h"
+#include "json.h"
 #include "report.h"
 #include "util.h"
 
-static bool takes_part(const struct row *row, unsigned int column)
+/* A JVM takes half a second to start and warm up. */
+#define JVM_REPETITIONS 3
+
+static bool takes_part(const struct options *options, const struct row *row, unsigned int column)
 {
 	const struct workload *workload = row->workload;
 
+	if (column >= COLUMN_JVM)
+		return options->hotspot && workload->in_java;
 	if (column == COLUMN_FUTEX && !row_on_module(row))
 		return false;
 	if (column >= COLUMN_GLIBC && workload->rivals == RIVALS_NONE)
@@ -43,8 +50,10 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 	const struct workload *workload = row->workload;
 	struct entry *entry = &row->entries[column];
 	unsigned int ms = options->duration_ms ? options->duration_ms : workload->duration_ms;
-	unsigned int limit = workload->max_repetitions;
+	unsigned int limit = column >= COLUMN_JVM ? JVM_REPETITIONS : workload->max_repetitions;
+	workload_fn *run = columns[column].run ? columns[column].run : workload->run;
 	struct cell cell = {
+		.workload = workload->name,
 		.peer = columns[column].peer,
 		.backend = columns[column].backend,
 		.setting = workload->setting,
@@ -56,11 +65,11 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 	uint64_t timeout_ns = 2 * cell.duration_ns + options->timeout_s * NSEC_PER_SEC;
 	const char *failure;
 
-	if (entry->failed || !takes_part(row, column))
+	if (entry->failed || !takes_part(options, row, column))
 		return true;
 	if (!options->repetitions_given && limit && entry->count == limit)
 		return true;
-	failure = sample_cell(workload->run, cell, timeout_ns, &entry->samples[entry->count]);
+	failure = sample_cell(run, cell, timeout_ns, &entry->samples[entry->count]);
 	if (failure) {
 		fprintf(stderr, "bench: %s failed on %s: %s\n", row->label, columns[column].name,
 			failure);
@@ -97,8 +106,12 @@ int main(int argc, char **argv)
 		fputs("\033[K", stderr);
 
 	report_print(&table, &options);
-	free(table.rows);
 	if (fflush(stdout))
 		die("cannot write the table");
+	if (options.json)
+		json_write(&table, options.json);
+	if (options.chart)
+		chart_write(&table, options.chart);
+	free(table.rows);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "machine.h"
 #include "peers/work.h"
 
 #define EXIT_USAGE 2
@@ -22,7 +23,7 @@
 static void print_help(void)
 {
 	printf("Usage: bench [OPTION]... [WORKLOAD]...\n"
-	       "Time marklock beside glibc, nsync, Abseil and parking_lot.\n"
+	       "Time marklock beside glibc, nsync, Abseil, parking_lot and HotSpot.\n"
 	       "\n"
 	       "  -t, --threads N[,N]...  threads or processes, for the workloads marked *\n"
 	       "  -d, --duration MS       timed part of each run (default: 50 for one thread,\n"
@@ -31,6 +32,9 @@ static void print_help(void)
 	       "      --inside STEPS      work inside the lock, 4 cycles a step (default: %d)\n"
 	       "      --outside STEPS     work outside the lock (default: %d)\n"
 	       "      --timeout SECONDS   fail a run that overruns by this much (default: %d)\n"
+	       "      --json FILE         also write the results as JSON\n"
+	       "      --chart FILE        also draw the ratios and their goals as SVG\n"
+	       "      --no-hotspot        leave out HotSpot, as is done in an emulated guest\n"
 	       "  -h, --help              print this text\n"
 	       "\n"
 	       "Workloads (default: all):\n",
@@ -105,12 +109,16 @@ struct options options_parse(int argc, char **argv)
 		{ "timeout", required_argument, NULL, 'T' },
 		{ "inside", required_argument, NULL, 'I' },
 		{ "outside", required_argument, NULL, 'O' },
+		{ "json", required_argument, NULL, 'J' },
+		{ "chart", required_argument, NULL, 'C' },
+		{ "no-hotspot", no_argument, NULL, 'N' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	struct options options = {
 		.repetitions = DEFAULT_REPETITIONS,
 		.timeout_s = DEFAULT_TIMEOUT_S,
+		.hotspot = !machine_describe().emulated,
 	};
 	int option;
 
@@ -136,6 +144,15 @@ struct options options_parse(int argc, char **argv)
 			break;
 		case 'O':
 			work_steps.outside = parse_number("--outside", optarg, 0, MAX_STEPS);
+			break;
+		case 'J':
+			options.json = optarg;
+			break;
+		case 'C':
+			options.chart = optarg;
+			break;
+		case 'N':
+			options.hotspot = false;
 			break;
 		case 'h':
 			print_help();

@@ -14,6 +14,9 @@ struct options {
 	unsigned int repetitions;
 	bool repetitions_given;
 	unsigned int timeout_s;
+	const char *json; /* where to write it, or NULL; likewise the chart */
+	const char *chart;
+	bool hotspot;
 };
 
 /* Exits with status 0 after --help, and with 2 after a message about a bad argument. */

@@ -103,9 +103,8 @@ static void print_verdicts(const struct row *row)
 	struct verdict verdicts[MAX_VERDICTS];
 	size_t count = row_verdicts(row, verdicts);
 
-	/* Round down, so that a miss never prints as equal to its goal. */
 	for (size_t i = 0; i < count; i++)
-		printf("%s %.2fx %s (%gx%s)", i ? "," : " ", floor(verdicts[i].ratio * 100) / 100,
+		printf("%s %.2fx %s (%gx%s)", i ? "," : " ", verdict_shown(&verdicts[i]),
 		       verdicts[i].against, verdicts[i].goal, verdicts[i].met ? "" : " missed");
 }
 
@@ -143,6 +142,7 @@ void report_print(const struct table *table, const struct options *options)
 	       "futex        inline marklock without the module, if the others have it\n"
 	       "glibc        normal; recursive for recursion; robust and shared in regions\n"
 	       "adaptive     glibc's adaptive mutex\n"
+	       "JVM          HotSpot, warmed up; with biased locking in JVM-biased. Not a peer\n"
 	       "least share  the operations of the worker that did fewest, against the mean\n"
 	       "99.9%% wait   of one enter, in a separate pass that reads the clock around it\n"
 	       "tenure       from one worker getting the lock until another does, in that pass\n"

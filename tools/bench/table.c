@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "peers/hotspot.h"
 #include "util.h"
 
 const struct column columns[COLUMN_COUNT] = {
@@ -17,6 +18,8 @@ const struct column columns[COLUMN_COUNT] = {
 	{ .name = "nsync", .peer = &peer_nsync },
 	{ .name = "Abseil", .peer = &peer_abseil },
 	{ .name = "parking_lot", .peer = &peer_parking_lot },
+	[COLUMN_JVM] = { .name = "JVM", .run = run_hotspot },
+	[COLUMN_JVM_BIASED] = { .name = "JVM-biased", .run = run_hotspot_biased },
 };
 
 static void add_row(struct table *table, const struct workload *workload, unsigned int size)

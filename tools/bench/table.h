@@ -11,6 +11,8 @@ enum {
 	COLUMN_FUTEX,
 	COLUMN_GLIBC,
 	COLUMN_LAST_PEER = COLUMN_GLIBC + 4,
+	COLUMN_JVM,
+	COLUMN_JVM_BIASED,
 	COLUMN_COUNT,
 };
 
@@ -18,6 +20,7 @@ struct column {
 	const char *name;
 	const struct peer *peer;
 	const char *backend;
+	workload_fn *run; /* for a column with no peer: runs in place of the workload */
 };
 
 extern const struct column columns[COLUMN_COUNT];

@@ -28,6 +28,7 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 		  raised ? workload->module_goal : workload->goal },
 		{ "glibc", best_time(row, COLUMN_GLIBC, COLUMN_GLIBC), workload->glibc_goal },
 		{ "limit", workload->limit_ns, workload->limit_ns > 0 ? 1 : 0 },
+		{ "HotSpot", best_time(row, COLUMN_JVM, COLUMN_JVM_BIASED), 1 },
 		{ "futex", best_time(row, COLUMN_FUTEX, COLUMN_FUTEX), contended ? 1 : 0 },
 	};
 	size_t count = 0;
@@ -44,4 +45,9 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 			};
 	}
 	return count;
+}
+
+double verdict_shown(const struct verdict *verdict)
+{
+	return floor(verdict->ratio * 100) / 100;
 }

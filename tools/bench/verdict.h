@@ -14,6 +14,9 @@ struct verdict {
 	bool met;
 };
 
+/* The ratio rounded down to two decimals, so that a miss never reads as equal to its goal. */
+double verdict_shown(const struct verdict *verdict);
+
 /* Returns how many there are. */
 size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]);
 

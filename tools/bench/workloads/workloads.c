@@ -27,6 +27,7 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.goal = 3,
 		.duration_ms = ALONE_MS,
+		.in_java = true,
 	},
 	{
 		.name = "after-two",
@@ -35,6 +36,7 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.goal = 2,
 		.duration_ms = ALONE_MS,
+		.in_java = true,
 	},
 	{
 		.name = "after-contention",
@@ -84,6 +86,7 @@ const struct workload workloads[] = {
 		.goal = 1,
 		.duration_ms = ALONE_MS,
 		.sizes = { 2, 8, 64 },
+		.in_java = true,
 	},
 	{
 		.name = "hash",
@@ -101,6 +104,7 @@ const struct workload workloads[] = {
 		.duration_ms = TOGETHER_MS,
 		.sizes = { 2, 8, 64 },
 		.threaded = true,
+		.in_java = true,
 	},
 	{
 		.name = "work",
@@ -111,6 +115,7 @@ const struct workload workloads[] = {
 		.duration_ms = TOGETHER_MS,
 		.sizes = { 2, 16 },
 		.threaded = true,
+		.in_java = true,
 	},
 	{
 		.name = "random",
@@ -150,6 +155,7 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.goal = 10,
 		.duration_ms = TOGETHER_MS,
+		.in_java = true,
 	},
 	{
 		.name = "queue",
@@ -160,6 +166,7 @@ const struct workload workloads[] = {
 		.duration_ms = TOGETHER_MS,
 		.sizes = { 4 },
 		.threaded = true,
+		.in_java = true,
 	},
 	{
 		.name = "crowd",

@@ -27,6 +27,7 @@ struct workload {
 	unsigned int max_repetitions;  /* for slow rows, unless --repetitions is given */
 	unsigned int duration_ms;      /* the default; 0 if the amount of work is fixed */
 	unsigned int sizes[MAX_SIZES]; /* a row for each, up to the first 0; none means one row */
+	bool in_java;		       /* HotSpot.java has it too */
 	bool threaded;		       /* --threads replaces the sizes */
 };
 

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#include "json.h"
+
+#include <jansson.h>
+#include <math.h>
+
+#include "machine.h"
+#include "peers/work.h"
+#include "util.h"
+#include "verdict.h"
+
+static const char *const metric_keys[METRIC_COUNT] = {
+	[METRIC_TIME] = "time_ns",
+	[METRIC_CPU] = "cpu_ns",
+	[METRIC_SHARE] = "least_share_percent",
+	[METRIC_WAIT] = "wait_p999_ns",
+	[METRIC_TENURE] = "longest_tenure_ns",
+	[METRIC_SYSCALLS] = "system_calls",
+	[METRIC_INTERRUPTS] = "interrupts",
+	[METRIC_SWITCHES] = "context_switches",
+	[METRIC_BARRIERS] = "barriers",
+};
+
+static void check(int failed)
+{
+	if (failed)
+		die("cannot put the results into JSON");
+}
+
+/* The medians, and each run's time to show the spread. */
+static json_t *pack_entry(const struct entry *entry)
+{
+	const char *backend = entry->samples[0].backend;
+	json_t *times = json_array();
+	json_t *object = json_pack("{sb ss* so}", "failed", entry->failed, "backend",
+				   *backend ? backend : NULL, "runs_ns", times);
+
+	check(!object);
+	for (unsigned int i = 0; i < entry->count; i++)
+		check(json_array_append_new(times,
+					    json_real(entry->samples[i].metrics[METRIC_TIME])));
+	for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+		double value = entry_median(entry, metric);
+
+		if (isfinite(value))
+			check(json_object_set_new(object, metric_keys[metric], json_real(value)));
+	}
+	return object;
+}
+
+static json_t *pack_verdict(const struct verdict *verdict)
+{
+	return json_pack("{ss sf sf sb}", "against", verdict->against, "ratio", verdict->ratio,
+			 "goal", verdict->goal, "met", verdict->met);
+}
+
+static json_t *pack_row(const struct row *row)
+{
+	json_t *locks = json_object(), *goals = json_array();
+	struct verdict verdicts[MAX_VERDICTS];
+	size_t count = row_verdicts(row, verdicts);
+
+	for (int column = 0; column < COLUMN_COUNT; column++) {
+		const struct entry *entry = &row->entries[column];
+
+		if (entry->count || entry->failed)
+			check(json_object_set_new(locks, columns[column].name, pack_entry(entry)));
+	}
+	for (size_t i = 0; i < count; i++)
+		check(json_array_append_new(goals, pack_verdict(&verdicts[i])));
+	return json_pack("{ss ss si so so}", "label", row->label, "workload", row->workload->name,
+			 "size", (int)row->size, "locks", locks, "goals", goals);
+}
+
+void json_write(const struct table *table, const char *path)
+{
+	struct machine machine = machine_describe();
+	json_t *rows = json_array(), *root;
+
+	for (size_t i = 0; i < table->count; i++)
+		check(json_array_append_new(rows, pack_row(&table->rows[i])));
+	root = json_pack("{s{ss si ss sb} s{si si} so}", "machine", "cpu", machine.cpu_model,
+			 "cpus", machine.cpus, "kernel", machine.kernel.release, "emulated",
+			 machine.emulated, "work_steps", "inside", (int)work_steps.inside,
+			 "outside", (int)work_steps.outside, "rows", rows);
+	check(!root);
+	if (json_dump_file(root, path, JSON_INDENT(2) | JSON_REAL_PRECISION(6)))
+		die("cannot write %s", path);
+	json_decref(root);
+}
