@@ -62,7 +62,7 @@ int ml_backend_choose(u32 in_use, struct ml_domain *domain)
 
 	domain->backend = err ? &ml_futex_backend : &ml_module_backend;
 	/* Between processes, membarrier(2) can skip a CPU. */
-	domain->fenced = err && (domain->region || !ml_membarrier_works());
+	domain->has_barrier = !err || (!domain->region && ml_membarrier_works());
 	return 0;
 }
 
@@ -76,7 +76,7 @@ void ml_handshake(struct ml_member *me, u32 thread)
 	u64 identity = 0;
 
 	full_fence();
-	if (domain->fenced)
+	if (!domain->has_barrier)
 		return;
 	if (thread) {
 		identity = ml_occupant(domain, ml_slot(domain, thread));

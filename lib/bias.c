@@ -11,9 +11,7 @@
  * whoever meets one can take the last step.
  */
 #include "backend.h"
-#include "class.h"
-#include "lock.h"
-#include "settings.h"
+#include "bias.h"
 
 /* Not an errno: the owner may hold the lock, or be entering it unseen. */
 #define IN_FORCE (-2)
@@ -41,13 +39,6 @@ static bool filter_has(u64 offset)
 	return load_relaxed(&revoked_here[bit / 64]) >> bit % 64 & 1;
 }
 
-static bool holds_by_bias(const struct ml_op *op, u32 owner)
-{
-	struct marklock_record *record = ml_record_find(op->me->domain, owner, op->offset);
-
-	return record && ml_record_kind(record) == MARKLOCK_KIND_BIASED;
-}
-
 /* EBUSY if the former owner still holds the lock. The caller does not. */
 int ml_revoked_settle(struct ml_op *op, u64 word)
 {
@@ -58,11 +49,11 @@ int ml_revoked_settle(struct ml_op *op, u64 word)
 		return ml_foreign(op);
 
 	if (owner != op->me->id) {
-		if (holds_by_bias(op, owner))
+		if (ml_holds_by_bias(op->me->domain, owner, op->offset))
 			return EBUSY;
 		/* After this the owner sees the word, or its record shows. */
 		ml_handshake(op->me, owner);
-		if (holds_by_bias(op, owner))
+		if (ml_holds_by_bias(op->me->domain, owner, op->offset))
 			return EBUSY;
 	}
 
@@ -70,12 +61,6 @@ int ml_revoked_settle(struct ml_op *op, u64 word)
 		low = MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_CONTENDED);
 	cas64(op->lock, word, ml_word_with(word, low));
 	return ML_RETRY;
-}
-
-static u32 class_of(const struct ml_op *op, u64 word)
-{
-	return ml_word_fresh(word) ? ml_hash(op->site, ML_SITE_CLASS_BITS) :
-				     marklock_word_class(word);
 }
 
 /* A child of fork has a new stamp, and adopts its ancestors' biases where it shares no memory. */
@@ -89,17 +74,6 @@ static bool stamp_is_ours(const struct ml_op *op, u64 word)
 		ml_memory_is_private((uintptr_t)op->lock));
 }
 
-static bool bias_valid(u64 word, u64 prototype)
-{
-	return ml_prototype_open(prototype) &&
-	       marklock_word_epoch(word) == marklock_word_epoch(prototype);
-}
-
-static u64 biased_to_caller(const struct ml_op *op, u64 word, u64 prototype)
-{
-	return ml_bias_of(op->me) | (u32)prototype | (word & MARKLOCK_AGE_MASK);
-}
-
 /* Replace a bias that nobody holds or can use any more. */
 static int replace(struct ml_op *op, u64 word, u64 prototype, bool entering)
 {
@@ -107,10 +81,11 @@ static int replace(struct ml_op *op, u64 word, u64 prototype, bool entering)
 		cas64(op->lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
 		return ML_RETRY;
 	}
-	if (!ml_prototype_open(prototype) || op->me->domain->fenced || op->contended ||
-	    !ml_bias_wanted())
+	if (!ml_may_bias(op->me->domain, prototype) || op->contended)
 		return ml_take(op, word);
-	return cas64(op->lock, word, biased_to_caller(op, word, prototype)) ? 0 : ML_RETRY;
+	return cas64(op->lock, word, ml_biased_word(ml_bias_of(op->me), word, prototype)) ?
+		       0 :
+		       ML_RETRY;
 }
 
 /* Try without a handshake. @prototype is set to what the decision rested on. */
@@ -118,24 +93,19 @@ static int resolve(struct ml_op *op, u64 word, u64 *prototype, bool entering)
 {
 	struct ml_member *me = op->me;
 	u32 owner = marklock_word_owner(word);
-	u32 class = class_of(op, word);
 	int err = IN_FORCE;
 
-	/* Both come before the class is read, for the barrier of a bulk operation: see bulk.c. */
 	if (entering)
 		ml_record_set_kind(op->record, MARKLOCK_KIND_BIASED);
-	store_relaxed(&me->slot->rebiasing, class + 1);
-	compiler_barrier(); /* (A) of inline.h */
-	*prototype = ml_prototype(me->domain, class);
+	*prototype = ml_rebias_begin(me, ml_class_of(word, op->site));
 
 	if (unlikely(ml_prototype_changing(*prototype)))
 		err = ML_RETRY;
 	else if (!owner || (owner == me->id && entering) ||
-		 (!bias_valid(word, *prototype) && !holds_by_bias(op, owner)))
+		 ml_bias_lapsed(me->domain, word, *prototype, op->offset))
 		err = replace(op, word, *prototype, entering);
 
-	/* Pairs with the acquire in takers_done(). */
-	store_release(&me->slot->rebiasing, 0);
+	ml_rebias_end(me);
 	if (unlikely(err) && entering)
 		ml_record_set_kind(op->record, MARKLOCK_KIND_RESERVED);
 	return err;
@@ -163,14 +133,14 @@ static int step(struct ml_op *op, u64 word, bool entering)
 	if (likely(!err))
 		return 0;
 	if (ml_prototype_changing(prototype))
-		ml_class_await(op->me, class_of(op, word), prototype);
+		ml_class_await(op->me, ml_class_of(word, op->site), prototype);
 	if (err != IN_FORCE)
 		return err;
 
 	/* Count first: if that changes the class, this very bias may need no revoking. */
 	if (ml_prototype_open(prototype) && !op->counted) {
 		op->counted = true;
-		ml_class_count(op->me, class_of(op, word));
+		ml_class_count(op->me, ml_class_of(word, op->site));
 	} else {
 		revoke_bias(op, word);
 	}
@@ -194,10 +164,10 @@ bool ml_bias_leave(struct ml_op *op, u64 word)
 {
 	u64 prototype = ml_prototype(op->me->domain, marklock_word_class(word));
 
-	if (bias_valid(word, prototype) || ml_prototype_changing(prototype) ||
+	if (ml_bias_valid(word, prototype) || ml_prototype_changing(prototype) ||
 	    marklock_word_owner(word) != op->me->id)
 		return true;
 	if (ml_prototype_open(prototype))
-		return cas64(op->lock, word, biased_to_caller(op, word, prototype));
+		return cas64(op->lock, word, ml_biased_word(ml_bias_of(op->me), word, prototype));
 	return cas64(op->lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
 }

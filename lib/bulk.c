@@ -27,7 +27,7 @@ static bool takers_done(const struct ml_member *me, u32 class)
 	u32 steps = 0;
 
 	ml_for_each_slot(slot, me->domain) {
-		/* Pairs with the release in resolve(), after which the word has changed. */
+		/* Pairs with the release in ml_rebias_end(), after which the word has changed. */
 		while (load_acquire(&slot->rebiasing) == class + 1 &&
 		       ml_occupant(me->domain, slot)) {
 			if (++steps > PATIENCE_STEPS)

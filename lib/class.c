@@ -11,7 +11,7 @@ static u64 first_word(const struct ml_domain *domain, u32 class)
 {
 	u64 prototype = ml_prototype(domain, class);
 
-	if (domain->fenced || !ml_bias_wanted())
+	if (!domain->has_barrier || !ml_bias_wanted())
 		return MARKLOCK_TAG_UNLOCKED;
 	if (marklock_word_tag(prototype) == MARKLOCK_PROTO_REBIASING)
 		return (u32)ml_prototype_of(class, (u32)(prototype >> 32));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a garbage collector needs. The threads that use the lock are stopped meanwhile. */
-#include "lock.h"
+#include "bias.h"
 #include "queue.h"
 #include "slot.h"
 

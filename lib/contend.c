@@ -11,7 +11,7 @@
  * it. Heirs are chosen oldest first, so nobody starves.
  */
 #include "backend.h"
-#include "lock.h"
+#include "bias.h"
 #include "queue.h"
 
 #define TURN	     (300 * NSEC_PER_USEC)
@@ -20,10 +20,9 @@
 #define STANDBY_SPIN (16 * NSEC_PER_USEC)
 #define STANDBY_NAP  (100 * NSEC_PER_USEC)
 #define WAKER_LAG    (8 * NSEC_PER_USEC) /* the lock looks idle while its holder wakes the heir */
-#define IDLE_NS	     400		 /* free for this long, the holder has gone */
-#define GREEDY_NS    120		 /* less time away than two cache misses take */
-#define GREED_MOST   4
-#define GREEDY	     2
+#define IN_FLIGHT    (1 * NSEC_PER_USEC)
+#define SECOND_LOOK  (1 * NSEC_PER_MSEC)
+#define IDLE_NS	     400 /* free for this long, the holder has gone */
 
 struct contention {
 	struct ml_op *op;
@@ -33,26 +32,6 @@ struct contention {
 	u64 recheck;
 	bool woken; /* and so answers for the sleepers, until it has armed the word again */
 };
-
-/* At the exit of a hold that was contended for. */
-void ml_greed_sample(struct ml_thread *thread)
-{
-	u64 before = ml_now();
-
-	thread->sampling = false;
-	thread->left_at = ml_now();
-	thread->clock_cost = thread->left_at - before;
-}
-
-/* At the enter after that. */
-void ml_greed_judge(struct ml_thread *thread)
-{
-	if (ml_now() - thread->left_at < GREEDY_NS + 2 * thread->clock_cost)
-		thread->greed += thread->greed < GREED_MOST;
-	else
-		thread->greed /= 2;
-	thread->left_at = 0;
-}
 
 static bool starving(const struct contention *c)
 {
@@ -187,13 +166,24 @@ static int stay_awake(struct contention *c)
 	struct ml_op *op = c->op;
 	struct ml_rivals rivals;
 
-	if (op->me->thread->greed < GREEDY)
+	if (!ml_greedy(op->me->thread))
 		return spin(c);
 
 	rivals = ml_queue_rivals(op->me, op->offset);
 	if (c->woken ? rivals.oldest_heir < op->me->slot->ticket : rivals.oldest != ML_NEVER)
 		return EBUSY;
 	return stand_by(c);
+}
+
+/*
+ * With no barrier, an exit that has just missed the poll may still have its release in flight.
+ * Exclusion does not depend on seeing that store, only this thread's sleep does. So it gives the
+ * store time to land, and in case that was not enough, it first sleeps briefly and looks again.
+ */
+static void await_release_in_flight(struct contention *c)
+{
+	c->now = ml_spin_until(ml_now() + IN_FLIGHT);
+	c->recheck = SECOND_LOOK;
 }
 
 /* Make sure that the hold which the last attempt saw ends with a wake-up. */
@@ -212,8 +202,11 @@ static bool arm(struct contention *c)
 		return false;
 
 	/* A recheck need not interrupt the holder again. */
-	if (mode < MARKLOCK_MODE_ATOMIC && !armed)
+	if (mode < MARKLOCK_MODE_ATOMIC && !armed) {
 		ml_handshake(op->me, holder);
+		if (!op->me->domain->has_barrier)
+			await_release_in_flight(c);
+	}
 	if (mode == MARKLOCK_MODE_REVOKED && ml_revoked_settle(op, op->seen) != EBUSY)
 		return false;
 	return ml_word(op) == op->seen;
@@ -314,6 +307,5 @@ int ml_contend(struct ml_op *op, u64 deadline)
 
 	if (op->queued)
 		ml_queue_leave(op->me);
-	op->me->thread->sampling = true;
 	return err == EBUSY ? ETIMEDOUT : err;
 }

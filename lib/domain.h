@@ -27,7 +27,7 @@ struct ml_domain {
 	u64 data_offset;  /* of a region, where the header and the tables end; 0 if private */
 	uintptr_t origin; /* the data's address, less its offset */
 	const struct ml_backend *backend;
-	bool fenced; /* there is no handshake: no bias, and every exit is atomic */
+	bool has_barrier; /* without one there is no bias, and a sleeper looks twice: see arm() */
 	struct marklock_region *region; /* NULL for the private domain */
 };
 

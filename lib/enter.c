@@ -1,28 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* Entering, in every case that the inline path leaves. */
-#include "lock.h"
+/* Entering, in every case that the faster paths leave. */
+#include "bias.h"
 #include "queue.h"
 #include "sanitizer.h"
-#include "settings.h"
 
 /* Refuse what is not a lock that can be used. */
 int ml_word_check(const struct ml_op *op, u64 word)
 {
-	switch (marklock_word_tag(word)) {
-	case MARKLOCK_TAG_BIASED:
-	case MARKLOCK_TAG_INFLATED:
+	u32 tag = marklock_word_tag(word);
+
+	if (tag == MARKLOCK_TAG_INFLATED || ml_word_biasable(word) ||
+	    (tag == MARKLOCK_TAG_THIN && marklock_word_holder(word)) ||
+	    ((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED)
 		return 0;
-	case MARKLOCK_TAG_UNLOCKED:
-		if (((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED)
-			return 0;
-		break;
-	case MARKLOCK_TAG_THIN:
-		if (marklock_word_holder(word) || ml_word_fresh(word))
-			return 0;
-		break;
-	case MARKLOCK_TAG_MARKED:
+	if (tag == MARKLOCK_TAG_MARKED)
 		return ml_fail(ESTALE, "a collector has marked the lock at %p", (void *)op->lock);
-	}
 	return ml_fail(EINVAL, "%p holds %#llx, which is no mark word", (void *)op->lock, word);
 }
 
@@ -38,7 +30,7 @@ static bool may_inherit(struct ml_op *op)
  * Take a lock that nobody holds.
  *
  *	unlocked, or a bias that may simply go  -> thin
- *	the same, after contention		-> inflated, ATOMIC
+ *	the same, from the queue		-> inflated, ATOMIC
  *	inflated				-> inflated, ATOMIC; TORN stays
  */
 int ml_take(struct ml_op *op, u64 word)
@@ -48,8 +40,7 @@ int ml_take(struct ml_op *op, u64 word)
 	bool spilled = ml_record_spilled(me->slot, record);
 	bool inflated = ml_word_inflated(word);
 	bool torn = inflated && marklock_word_mode(word) == MARKLOCK_MODE_TORN;
-	u32 low = me->id << MARKLOCK_HOLDER_SHIFT |
-		  (torn ? MARKLOCK_MODE_TORN : MARKLOCK_MODE_ATOMIC);
+	u32 low = ml_atomic_hold(me) | (torn ? MARKLOCK_MODE_TORN : 0);
 	u32 kind = MARKLOCK_KIND_ATOMIC;
 	u32 displaced = 0;
 
@@ -62,11 +53,11 @@ int ml_take(struct ml_op *op, u64 word)
 			return EBUSY;
 		low |= MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_CONTENDED);
 		displaced = op->contended ? 0 : (u32)word >> MARKLOCK_QUIET_SHIFT;
-	} else if (op->contended || ml_setting(ML_ALWAYS_INFLATE)) {
+	} else if (op->queued || ml_setting(ML_ALWAYS_INFLATE)) {
 		low |= MARKLOCK_TAG_INFLATED;
 	} else if (!spilled) {
-		low = ml_thin_of(me);
-		kind = ml_thin_kind(me);
+		low = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_PLAIN;
+		kind = MARKLOCK_KIND_PLAIN;
 		displaced = (u32)ml_word_with(word, MARKLOCK_TAG_UNLOCKED);
 	}
 	if (op->queued)
@@ -122,10 +113,13 @@ static int reenter(struct ml_op *op)
 }
 
 /* A @deadline of 0 only tries. */
-static int enter(marklock_t *lock, u64 deadline, const void *site)
+int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 {
 	struct ml_op op;
 	int err;
+
+	if (unlikely(ml_self && ml_self->left_at))
+		ml_greed_judge(ml_self);
 
 	/* Often the only trouble was that the last lock lay in another domain. */
 	if (!marklock_in_view(marklock_view_v1, lock)) {
@@ -137,8 +131,6 @@ static int enter(marklock_t *lock, u64 deadline, const void *site)
 	err = ml_op_begin_own(&op, lock);
 	if (unlikely(err))
 		return err;
-	if (unlikely(op.me->thread->left_at))
-		ml_greed_judge(op.me->thread);
 	if (op.record)
 		return reenter(&op);
 
@@ -149,30 +141,16 @@ static int enter(marklock_t *lock, u64 deadline, const void *site)
 	op.site = (uintptr_t)site;
 	op.scrutiny = deadline ? ML_GLANCE : ML_VERIFY_LIFE;
 	err = ml_attempt(&op);
-	if (err == EBUSY && deadline)
+	if (err == EBUSY && deadline) {
 		err = ml_contend(&op, deadline);
+		if (!err)
+			ml_greed_watch(&op);
+	}
 	if (unlikely(err && err != EOWNERDEAD))
 		ml_withdraw(&op);
 	else
 		ml_sanitizer_acquire(op.lock);
 	return err;
-}
-
-int marklock_slow_enter(marklock_t *lock)
-{
-	return enter(lock, ML_NEVER, __builtin_return_address(0));
-}
-
-int marklock_slow_try_enter(marklock_t *lock)
-{
-	return enter(lock, 0, __builtin_return_address(0));
-}
-
-int marklock_slow_enter_until(marklock_t *lock, const struct timespec *deadline)
-{
-	int err = ml_check_deadline(deadline);
-
-	return err ? err : enter(lock, ml_nanoseconds(deadline) ?: 1, __builtin_return_address(0));
 }
 
 unsigned int marklock_depth(marklock_t *lock)

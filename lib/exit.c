@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Leaving, in every case that the inline path leaves, and what follows an EOWNERDEAD. */
-#include "lock.h"
+/* Leaving, in every case that the faster paths leave, and what follows an EOWNERDEAD. */
+#include "bias.h"
 #include "queue.h"
 #include "sanitizer.h"
-#include "settings.h"
 
 /* Whether a poll was waiting. Clearing it obliges the caller to wake a successor. */
 static bool answer_poll(struct marklock_slot *slot, struct marklock_record *record)
@@ -72,11 +71,10 @@ static u32 low_after(const struct ml_op *op, u64 word, bool waiting)
 	if (ml_record_kind(op->record) == MARKLOCK_KIND_ATOMIC &&
 	    !ml_record_spilled(op->me->slot, op->record))
 		quiet = op->record->in_slot.displaced;
-	if (quiet < MARKLOCK_QUIET_MAX)
-		return MARKLOCK_TAG_INFLATED | (quiet + 1) << MARKLOCK_QUIET_SHIFT;
-	if (ml_setting(ML_AUTO_DEFLATE) && !ml_setting(ML_ALWAYS_INFLATE))
+	quiet = ml_quiet_next(quiet);
+	if (!quiet && ml_setting(ML_AUTO_DEFLATE) && !ml_setting(ML_ALWAYS_INFLATE))
 		return MARKLOCK_TAG_UNLOCKED;
-	return MARKLOCK_TAG_INFLATED;
+	return MARKLOCK_TAG_INFLATED | quiet;
 }
 
 /* Release every level. From the store that does so, the word may be freed: it is not used again. */
@@ -123,7 +121,7 @@ int ml_not_holder(const struct ml_op *op, const char *call)
 		       (void *)op->lock);
 }
 
-int marklock_slow_exit(marklock_t *lock)
+int ml_exit(marklock_t *lock)
 {
 	struct ml_op op;
 	int err;

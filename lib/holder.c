@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What to make of a word that names a holder: it lives, it has died, or it is a stranger. */
-#include "backend.h"
-#include "lock.h"
+#include "bias.h"
 #include "slot.h"
 
 int ml_foreign(const struct ml_op *op)
@@ -28,7 +27,8 @@ static struct marklock_record *hold_of(const struct ml_op *op, u32 holder)
 
 /*
  * Whether the word names a live thread that does not hold it. For a real holder to show the word,
- * then no record, then the word again, it must have left in between and so answered the poll.
+ * then no record, then the word again, it must have left and come back. The first time it may have
+ * missed the poll, but coming back is a full fence, so the second time it answers.
  */
 static bool holds_nothing(struct ml_op *op, u32 holder)
 {
@@ -41,9 +41,12 @@ static bool holds_nothing(struct ml_op *op, u32 holder)
 	/* The acquires keep these loads in order, and pair with answer_poll(). */
 	polls = load_acquire(&slot->polls);
 	ml_record_poll(op->me->domain, holder, op->offset);
-	ml_handshake(op->me, holder);
-	return names(op, holder) && !hold_of(op, holder) && names(op, holder) &&
-	       load_acquire(&slot->polls) == polls;
+	full_fence();
+	for (int round = 0; round < 2; round++) {
+		if (!names(op, holder) || hold_of(op, holder))
+			return false;
+	}
+	return names(op, holder) && load_acquire(&slot->polls) == polls;
 }
 
 static void remember_death(const struct ml_op *op, u32 holder)

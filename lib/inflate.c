@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Changing a word's state without entering it: unbiasing, inflating, deflating and hashing. */
-#include "lock.h"
+#include "bias.h"
 #include "queue.h"
 
 /* REVOKED -> ATOMIC, by the holder: from here on the word says who holds it. */

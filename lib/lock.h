@@ -105,6 +105,18 @@ static inline u64 ml_word_retag(u64 word, u32 tag)
 	return (word & ~(u64)MARKLOCK_TAG_MASK) | tag;
 }
 
+/* The holder and mode fields of a word that the caller will release by compare-and-swap. */
+static inline u32 ml_atomic_hold(const struct ml_member *me)
+{
+	return me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_ATOMIC;
+}
+
+/* The field that counts one more quiet hold than @count, or 0 when it is time to deflate. */
+static inline u32 ml_quiet_next(u32 count)
+{
+	return count < MARKLOCK_QUIET_MAX ? (count + 1) << MARKLOCK_QUIET_SHIFT : 0;
+}
+
 static inline int ml_check_deadline(const struct timespec *deadline)
 {
 	if (marklock_deadline_valid(deadline))
@@ -113,21 +125,16 @@ static inline int ml_check_deadline(const struct timespec *deadline)
 }
 
 /* enter.c */
+int ml_enter(marklock_t *lock, u64 deadline, const void *site);
 int ml_take(struct ml_op *op, u64 word);
 int ml_attempt(struct ml_op *op);
 int ml_word_check(const struct ml_op *op, u64 word);
 
 /* exit.c */
+int ml_exit(marklock_t *lock);
 int ml_release(struct ml_op *op, bool keep_record);
 void ml_withdraw(struct ml_op *op);
 int ml_not_holder(const struct ml_op *op, const char *call);
-
-/* bias.c */
-int ml_bias_enter(struct ml_op *op, u64 word);
-int ml_bias_drop(struct ml_op *op, u64 word);
-bool ml_bias_leave(struct ml_op *op, u64 word);
-void ml_revoked_note(const struct ml_domain *domain, u64 offset);
-int ml_revoked_settle(struct ml_op *op, u64 word);
 
 /* holder.c */
 int ml_holder_examine(struct ml_op *op, u64 word);
@@ -139,6 +146,10 @@ int ml_unbias(struct ml_op *op, u64 *word);
 
 /* contend.c */
 int ml_contend(struct ml_op *op, u64 deadline);
+
+/* greed.c */
+bool ml_greedy(const struct ml_thread *thread);
+void ml_greed_watch(struct ml_op *op);
 void ml_greed_sample(struct ml_thread *thread);
 void ml_greed_judge(struct ml_thread *thread);
 
@@ -150,7 +161,8 @@ int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder);
 
 static inline u64 ml_next_recheck(u64 interval)
 {
-	return min_u64(2 * interval, ML_LAST_RECHECK);
+	return interval < ML_FIRST_RECHECK ? ML_FIRST_RECHECK :
+					     min_u64(2 * interval, ML_LAST_RECHECK);
 }
 
 /* spin.c */

@@ -39,7 +39,8 @@ struct ml_thread {
 
 	struct ml_spinner lock_spinner;
 	struct ml_spinner wait_spinner;
-	u32 greed;     /* how often it has come straight back to a contended lock */
+	u32 greed; /* how often it has come straight back to a contended lock */
+	u32 contended_holds;
 	bool sampling; /* its next slow exit starts a measurement of that */
 	u64 left_at;
 	u64 clock_cost;
@@ -59,6 +60,7 @@ void ml_threads_forked(void);
 
 /* view.c */
 int ml_view_switch(const void *address, struct ml_member **member);
+void ml_view_suspend(void);
 void ml_views_forget(struct ml_thread *thread, const struct ml_member *member);
 void ml_views_withdraw(void);
 
@@ -77,18 +79,6 @@ static inline u64 ml_bias_of(const struct ml_member *me)
 {
 	return (u64)me->domain->format.stamp << MARKLOCK_STAMP_SHIFT |
 	       (u64)me->id << MARKLOCK_OWNER_SHIFT;
-}
-
-/* The holder and mode fields of the caller's thin holds. */
-static inline u32 ml_thin_of(const struct ml_member *me)
-{
-	return me->id << MARKLOCK_HOLDER_SHIFT |
-	       (me->domain->fenced ? MARKLOCK_MODE_ATOMIC : MARKLOCK_MODE_PLAIN);
-}
-
-static inline u32 ml_thin_kind(const struct ml_member *me)
-{
-	return me->domain->fenced ? MARKLOCK_KIND_FENCED : MARKLOCK_KIND_PLAIN;
 }
 
 /* fork.c */

@@ -22,9 +22,8 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->fast.records = me->slot->records;
 	view->fast.prototypes = me->domain->prototypes;
 	/* No word matches a bias with age bits, since the comparison leaves those out. */
-	view->fast.bias = me->domain->fenced ? MARKLOCK_AGE_MASK : ml_bias_of(me);
-	view->fast.flip = ml_thin_of(me) ^ MARKLOCK_TAG_UNLOCKED;
-	view->fast.kind = ml_thin_kind(me);
+	view->fast.bias = me->domain->has_barrier ? ml_bias_of(me) : MARKLOCK_AGE_MASK;
+	view->fast.flip = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_TAG_UNLOCKED;
 	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
 
 	/* Pairs with ml_views_withdraw(): it zeroes the new length, or the new version shows here. */
@@ -70,6 +69,12 @@ int ml_view_switch(const void *address, struct ml_member **member)
 	return err;
 }
 
+/* Send the caller's next enter or exit down the slow path. */
+void ml_view_suspend(void)
+{
+	marklock_view_v1 = &no_view.fast;
+}
+
 /* By the thread itself, or for one that is gone. */
 void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
 {
@@ -78,7 +83,7 @@ void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
 			thread->views[i] = no_view;
 	}
 	if (thread == ml_self)
-		marklock_view_v1 = &no_view.fast;
+		ml_view_suspend();
 }
 
 /* Make every thread look its addresses up again. */

@@ -148,6 +148,7 @@ static int wait_on(struct wait *w, u64 set)
 
 	/* A thread that waits has something to wait for, however quickly it comes back. */
 	op->me->thread->greed = 0;
+	op->me->thread->sampling = false;
 
 	/* Join while holding the lock, so that the next holder's notify finds this thread. */
 	ml_queue_join(op->me, op->offset, set, MARKLOCK_STATE_WAITING);
@@ -169,7 +170,6 @@ static int wait_on(struct wait *w, u64 set)
 		err = ml_contend(op, ML_NEVER);
 	else
 		ml_queue_leave(op->me);
-	op->me->thread->sampling = false;
 
 	if (err && err != EOWNERDEAD)
 		ml_withdraw(op);

@@ -76,9 +76,13 @@ static bool deliver(struct ml_member *me, const struct ml_notice *notice,
 
 	if (!notice->all) {
 		u64 horizon = notice->horizon ?: load_relaxed(&me->domain->header->ticket) + 1;
+		u64 old;
 
 		set |= MARKLOCK_STATE_SINGLED;
-		store_relaxed(&slot->horizon, horizon);
+		/* A notifier that is about to lose must not narrow the winner's horizon. */
+		do
+			old = load_relaxed(&slot->horizon);
+		while (old < horizon && !cas64(&slot->horizon, old, horizon));
 	}
 	while (!cas32(&slot->state, state, ml_state_next(state, MARKLOCK_STATE_WAITING, set))) {
 		/* Pairs with ml_queue_update(), for the ticket. */

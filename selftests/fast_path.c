@@ -89,9 +89,7 @@ static int count_atomics(marklock_t *lock, actor_fn *enter, actor_fn *leave)
 
 static int expected_atomics(marklock_region_t *region, enum marklock_state state)
 {
-	if (state == MARKLOCK_INFLATED || !has_bias(region))
-		return 2;
-	return state == MARKLOCK_THIN;
+	return state == MARKLOCK_INFLATED ? 2 : held_state(region, state) == MARKLOCK_THIN;
 }
 
 TEST_F(one_lock, inline_atomics)

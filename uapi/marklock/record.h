@@ -14,12 +14,11 @@
 #define MARKLOCK_RECORD_BITS 7
 #define MARKLOCK_RECORDS     (1U << MARKLOCK_RECORD_BITS)
 
-/* The low bits of a key. The first four kinds are holds, named for the exit that they need. */
+/* The low bits of a key. The first three kinds are holds, named for the exit that they need. */
 #define MARKLOCK_KIND_BIASED   1U /* clear the record */
 #define MARKLOCK_KIND_PLAIN    2U /* store the displaced low half */
-#define MARKLOCK_KIND_FENCED   3U /* swap the displaced low half in */
-#define MARKLOCK_KIND_ATOMIC   4U /* read the word and act on its flags */
-#define MARKLOCK_KIND_RESERVED 5U /* not a hold: the thread contends or waits */
+#define MARKLOCK_KIND_ATOMIC   3U /* read the word and act on its flags */
+#define MARKLOCK_KIND_RESERVED 4U /* not a hold: the thread contends or waits */
 #define MARKLOCK_KIND_MASK     7U
 #define MARKLOCK_KEY_SPILLS    8U /* records have spilled from this place: no fast path */
 #define MARKLOCK_KEY_SHIFT     4

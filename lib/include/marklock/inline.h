@@ -33,6 +33,13 @@ extern "C" {
 #define MARKLOCK_LIKELY(x)   __builtin_expect(!!(x), 1)
 #define MARKLOCK_UNLIKELY(x) __builtin_expect(!!(x), 0)
 
+/* Saves the jump through the procedure linkage table. */
+#if __has_attribute(noplt)
+#define MARKLOCK_DIRECT __attribute__((noplt))
+#else
+#define MARKLOCK_DIRECT
+#endif
+
 /* What a thread needs to lock in one range of addresses, which all lie in one domain. */
 struct marklock_view {
 	uintptr_t start;
@@ -40,18 +47,17 @@ struct marklock_view {
 	struct marklock_record *records;
 	const __u64 *prototypes;
 	uint64_t bias; /* the stamp and thread fields of a word that is biased to this thread */
-	uint32_t flip; /* turns an unlocked low half into this thread's thin one, and back */
-	uint32_t kind; /* of its thin holds */
+	uint32_t flip; /* turns an unlocked low half into this thread's thin one */
 };
 
 #pragma GCC visibility push(default)
 extern __thread const struct marklock_view *marklock_view_v1
 	__attribute__((tls_model("initial-exec")));
 
-int marklock_slow_enter(marklock_t *lock);
-int marklock_slow_try_enter(marklock_t *lock);
-int marklock_slow_enter_until(marklock_t *lock, const struct timespec *deadline);
-int marklock_slow_exit(marklock_t *lock);
+MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock);
+MARKLOCK_DIRECT int marklock_slow_try_enter(marklock_t *lock);
+MARKLOCK_DIRECT int marklock_slow_enter_until(marklock_t *lock, const struct timespec *deadline);
+MARKLOCK_DIRECT int marklock_slow_exit(marklock_t *lock);
 void marklock_slow_poll(const marklock_t *lock, struct marklock_record *record);
 #pragma GCC visibility pop
 
@@ -112,7 +118,7 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock)
 	low = __atomic_load_n(&lock->low, __ATOMIC_RELAXED);
 	if ((low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED) {
 		record->in_slot.displaced = (__u16)low;
-		__atomic_store_n(&record->key, key | view->kind, __ATOMIC_RELAXED);
+		__atomic_store_n(&record->key, key | MARKLOCK_KIND_PLAIN, __ATOMIC_RELAXED);
 		/* Pairs with the last exit's release, and shows the record before the holder. */
 		if (MARKLOCK_LIKELY(__atomic_compare_exchange_n(&lock->low, &low, low ^ view->flip,
 								false, __ATOMIC_ACQ_REL,
@@ -146,25 +152,18 @@ MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 	struct marklock_record *record = &view->records[marklock_record_index((uintptr_t)lock)];
 	uint64_t kind = __atomic_load_n(&record->key, __ATOMIC_RELAXED) ^ marklock_record_key(lock);
 
-	if (MARKLOCK_UNLIKELY(record->nested | marklock_polled(record))) {
+	if (MARKLOCK_UNLIKELY(record->nested || marklock_polled(record))) {
 		if (!record->nested || !marklock_kind_holds(kind))
 			return false;
 		record->nested--;
 		return true;
 	}
 
-	/* Both releases pair with the acquire of the next holder's compare-and-swap. */
-	if (kind == MARKLOCK_KIND_PLAIN) {
+	/* Pairs with the acquire of the next holder's compare-and-swap. */
+	if (kind == MARKLOCK_KIND_PLAIN)
 		__atomic_store_n(&lock->low, record->in_slot.displaced, __ATOMIC_RELEASE);
-	} else if (MARKLOCK_UNLIKELY(kind != MARKLOCK_KIND_BIASED)) {
-		uint32_t displaced = record->in_slot.displaced;
-		uint32_t held = displaced ^ view->flip;
-
-		if (kind != MARKLOCK_KIND_FENCED ||
-		    !__atomic_compare_exchange_n(&lock->low, &held, displaced, false,
-						 __ATOMIC_ACQ_REL, __ATOMIC_RELAXED))
-			return false;
-	}
+	else if (MARKLOCK_UNLIKELY(kind != MARKLOCK_KIND_BIASED))
+		return false;
 	marklock_clear_record(lock, record);
 	return true;
 }

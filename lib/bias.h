@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+/* The rules by which a bias changes hands. bias.c has the protocol. */
+#ifndef ML_BIAS_H
+#define ML_BIAS_H
+
+#include "class.h"
+#include "lock.h"
+#include "settings.h"
+
+static inline u32 ml_class_of(u64 word, uintptr_t site)
+{
+	return ml_word_fresh(word) ? ml_hash(site, ML_SITE_CLASS_BITS) : marklock_word_class(word);
+}
+
+static inline bool ml_bias_valid(u64 word, u64 prototype)
+{
+	return ml_prototype_open(prototype) &&
+	       marklock_word_epoch(word) == marklock_word_epoch(prototype);
+}
+
+static inline bool ml_holds_by_bias(const struct ml_domain *domain, u32 owner, u64 offset)
+{
+	struct marklock_record *record = ml_record_find(domain, owner, offset);
+
+	return record && ml_record_kind(record) == MARKLOCK_KIND_BIASED;
+}
+
+/* Whether another's bias can be replaced with no handshake. Its class must not be changing. */
+static inline bool ml_bias_lapsed(const struct ml_domain *domain, u64 word, u64 prototype,
+				  u64 offset)
+{
+	return !ml_bias_valid(word, prototype) &&
+	       !ml_holds_by_bias(domain, marklock_word_owner(word), offset);
+}
+
+static inline bool ml_may_bias(const struct ml_domain *domain, u64 prototype)
+{
+	return ml_prototype_open(prototype) && domain->has_barrier && ml_bias_wanted();
+}
+
+static inline u64 ml_biased_word(u64 bias, u64 word, u64 prototype)
+{
+	return bias | (u32)prototype | (word & MARKLOCK_AGE_MASK);
+}
+
+/*
+ * Read a class's prototype in order to replace a bias. The class opens with no other epoch until
+ * ml_rebias_end(): see bulk.c. A caller that enters has stored its record first.
+ */
+static inline u64 ml_rebias_begin(const struct ml_member *me, u32 class)
+{
+	store_relaxed(&me->slot->rebiasing, class + 1);
+	compiler_barrier(); /* (A) of inline.h */
+	return ml_prototype(me->domain, class);
+}
+
+static inline void ml_rebias_end(const struct ml_member *me)
+{
+	/* Pairs with the acquire in takers_done(). */
+	store_release(&me->slot->rebiasing, 0);
+}
+
+/* bias.c */
+int ml_bias_enter(struct ml_op *op, u64 word);
+int ml_bias_drop(struct ml_op *op, u64 word);
+bool ml_bias_leave(struct ml_op *op, u64 word);
+void ml_revoked_note(const struct ml_domain *domain, u64 offset);
+int ml_revoked_settle(struct ml_op *op, u64 word);
+
+#endif /* ML_BIAS_H */
