@@ -9,6 +9,7 @@
 
 #include "record.h"
 #include "region.h"
+#include "sanitizer.h"
 #include "slot.h"
 
 pthread_mutex_t ml_threads_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -75,6 +76,14 @@ static bool any_record(struct ml_member *member unused_arg, u64 offset unused_ar
 	return true;
 }
 
+/* For ThreadSanitizer, a holder's end comes before whatever the next holder does. */
+static bool bequeath(struct ml_member *member, u64 offset,
+		     struct marklock_record *record unused_arg)
+{
+	ml_sanitizer_release(ml_address(member->domain, offset));
+	return false;
+}
+
 static void thread_exit(void *arg)
 {
 	struct ml_thread *thread = arg;
@@ -85,7 +94,11 @@ static void thread_exit(void *arg)
 	for (struct ml_member *member = &thread->private; member; member = member->next)
 		holds |= ml_records_walk(member, any_record);
 
-	if (holds) {
+	if (holds && ml_sanitizing()) {
+		/* No further round: in the last one, ThreadSanitizer has forgotten the thread. */
+		for (struct ml_member *member = &thread->private; member; member = member->next)
+			ml_records_walk(member, bequeath);
+	} else if (holds) {
 		/* Another destructor may yet release them, so ask for another round. */
 		pthread_setspecific(exit_key, thread);
 	} else {

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "sanitizer.h"
 #include "slot.h"
 
 /* One that nobody else can write to. */
@@ -32,7 +33,10 @@ int ml_vigil_start(struct marklock_slot *slot)
 	pthread_mutexattr_destroy(&attr);
 	if (!err)
 		err = pthread_mutex_trylock(mutex_of(slot));
-	return err ? ml_fail(err, "a robust mutex is needed, and refused: %s", strerror(err)) : 0;
+	if (err)
+		return ml_fail(err, "a robust mutex is needed, and refused: %s", strerror(err));
+	ml_sanitizer_hide_hold(mutex_of(slot));
+	return 0;
 }
 
 #if __PTHREAD_MUTEX_HAVE_PREV
@@ -73,5 +77,6 @@ bool ml_vigil_stop(const struct ml_domain *domain, struct marklock_slot *slot)
 	if (domain->region &&
 	    (mutex->__data.__kind != specimen.__data.__kind || !links_sound(mutex)))
 		return false;
+	ml_sanitizer_show_hold(mutex);
 	return !pthread_mutex_unlock(mutex);
 }
