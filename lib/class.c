@@ -96,7 +96,7 @@ static int class_find(const struct ml_domain *domain, const char *name, u32 *cla
 int marklock_class_open(marklock_region_t *region, const char *name, marklock_class_t **klass)
 {
 	struct ml_member *me;
-	u32 class;
+	u32 class = 0;
 	int err;
 
 	if (!name || !*name)

@@ -23,22 +23,22 @@ static int begin(struct ml_op *op, marklock_t *lock, u64 *word)
 int marklock_grow_older(marklock_t *lock, unsigned int *age)
 {
 	struct ml_op op;
-	u64 word, older;
+	u64 word, aged;
 
 	do {
 		int err = begin(&op, lock, &word);
 
 		if (err)
 			return err;
-		older = word +
-			(marklock_word_age(word) < MARKLOCK_AGE_MAX) * (1U << MARKLOCK_AGE_SHIFT);
-	} while (!cas64(lock, word, older));
+		aged = word +
+		       (marklock_word_age(word) < MARKLOCK_AGE_MAX) * (1U << MARKLOCK_AGE_SHIFT);
+	} while (!cas64(lock, word, aged));
 
 	/* The displaced half has the old age, so the exit must read the word. */
 	if (!ml_word_biasable(word) && named_by(word))
 		ml_record_poll(op.me->domain, named_by(word), op.offset);
 	if (age)
-		*age = marklock_word_age(older);
+		*age = marklock_word_age(aged);
 	return 0;
 }
 

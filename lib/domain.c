@@ -13,7 +13,8 @@
 #include "settings.h"
 
 /* These sizes are the region format, on every ABI. */
-static_assert(sizeof(marklock_t) == 8 && _Alignof(marklock_t) == 8, "mark word");
+static_assert(sizeof(marklock_t) == 8, "mark word");
+static_assert(_Alignof(marklock_t) == 8, "mark word");
 static_assert(sizeof(struct marklock_record) == 16, "record");
 static_assert(sizeof(struct marklock_format) == 48, "format");
 static_assert(sizeof(struct marklock_header) == 2752, "header");

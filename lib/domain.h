@@ -74,9 +74,9 @@ static inline struct marklock_slot *ml_slot(const struct ml_domain *domain, u64 
 	return &domain->slots[index <= ml_nr_slots(domain) ? index : 0];
 }
 
-#define ml_for_each_slot(slot, domain)                                            \
-	for (struct marklock_slot *slot = (domain)->slots + 1,                    \
-				  *last_ = (domain)->slots + ml_nr_slots(domain); \
+#define ml_for_each_slot(slot, domain)                                              \
+	for (struct marklock_slot * (slot) = (domain)->slots + 1,                   \
+				    *last_ = (domain)->slots + ml_nr_slots(domain); \
 	     (slot) <= last_; (slot)++)
 
 /* The first record of a level of the spill table, and so the size of those before it. */

@@ -65,7 +65,7 @@ bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread);
 /* spill.c */
 struct marklock_record *ml_spill_find(const struct ml_domain *domain, u32 thread, u64 offset);
 int ml_spill_add(const struct ml_domain *domain, u32 thread, u64 offset, u32 kind,
-		 struct marklock_record **record);
+		 struct marklock_record **result);
 void ml_spill_remove(struct marklock_record *record, u32 thread);
 size_t ml_spill_used(const struct ml_domain *domain);
 
