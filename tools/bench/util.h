@@ -15,6 +15,9 @@ extern "C" {
 #define NSEC_PER_MSEC	  UINT64_C(1000000)
 #define NSEC_PER_SEC	  UINT64_C(1000000000)
 
+/* For every lock alike: its calls stand in the timed loops as if they were written there. */
+#define INLINE static inline __attribute__((always_inline))
+
 /* Two lines, because adjacent-line prefetch makes neighbouring lines contend as well. */
 #define CACHE_ALIGNED __attribute__((aligned(128)))
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <new>
 
+#include "../util.h"
+
 /* Every peer has a struct object of its own, which in C++ must not be visible to the linker. */
 namespace
 {
@@ -21,17 +23,17 @@ struct monitor {
 
 } // namespace
 
-static inline void enter(struct object *object)
+INLINE void enter(struct object *object)
 {
 	object->lock.Lock();
 }
 
-static inline bool try_enter(struct object *object)
+INLINE bool try_enter(struct object *object)
 {
 	return object->lock.TryLock();
 }
 
-static inline void leave(struct object *object)
+INLINE void leave(struct object *object)
 {
 	object->lock.Unlock();
 }

@@ -19,17 +19,17 @@ struct monitor {
 	pthread_cond_t condition;
 };
 
-static inline void enter(struct object *object)
+INLINE void enter(struct object *object)
 {
 	must(pthread_mutex_lock(&object->lock), "pthread_mutex_lock");
 }
 
-static inline bool try_enter(struct object *object)
+INLINE bool try_enter(struct object *object)
 {
 	return !pthread_mutex_trylock(&object->lock);
 }
 
-static inline void leave(struct object *object)
+INLINE void leave(struct object *object)
 {
 	must(pthread_mutex_unlock(&object->lock), "pthread_mutex_unlock");
 }

@@ -14,17 +14,17 @@ struct monitor {
 	struct object object;
 };
 
-static inline void enter(struct object *object)
+INLINE void enter(struct object *object)
 {
 	must(marklock_enter(&object->lock), "marklock_enter");
 }
 
-static inline bool try_enter(struct object *object)
+INLINE bool try_enter(struct object *object)
 {
 	return !marklock_try_enter(&object->lock);
 }
 
-static inline void leave(struct object *object)
+INLINE void leave(struct object *object)
 {
 	must(marklock_exit(&object->lock), "marklock_exit");
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../util.h"
+
 struct object {
 	volatile uint64_t count;
 	nsync_mu lock;
@@ -14,17 +16,17 @@ struct monitor {
 	nsync_cv condition;
 };
 
-static inline void enter(struct object *object)
+INLINE void enter(struct object *object)
 {
 	nsync_mu_lock(&object->lock);
 }
 
-static inline bool try_enter(struct object *object)
+INLINE bool try_enter(struct object *object)
 {
 	return nsync_mu_trylock(&object->lock);
 }
 
-static inline void leave(struct object *object)
+INLINE void leave(struct object *object)
 {
 	nsync_mu_unlock(&object->lock);
 }
