@@ -31,6 +31,8 @@ struct ml_backend {
 	/* Run a full barrier on one thread, or for 0 on every thread of the domain. */
 	void (*barrier)(struct ml_member *me, u64 identity);
 	bool (*alive)(struct ml_member *me, u64 identity);
+	/* Whether a thread is on a CPU now. Optional. */
+	bool (*running)(struct ml_member *me, u64 identity);
 };
 
 extern const struct ml_backend ml_futex_backend, ml_module_backend;

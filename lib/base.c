@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Time, chance, system calls and error messages. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,16 @@ void ml_pause(u64 ns)
 	ML_SHIELD;
 
 	nanosleep(&time, NULL);
+}
+
+/* The caller's CPU plus one, or 0 if that is not known. */
+u16 ml_cpu(void)
+{
+	int saved_errno = errno;
+	int cpu = sched_getcpu();
+
+	errno = saved_errno;
+	return (u16)(cpu + 1);
 }
 
 /* For stamps and hashes, which must differ but need not be secret. */

@@ -76,6 +76,7 @@ static inline void ml_copy_text(char *to, const char *from, size_t size)
 u64 ml_clock(int clock);
 u64 ml_nanoseconds(const struct timespec *time);
 void ml_pause(u64 ns);
+u16 ml_cpu(void);
 u64 ml_random(void);
 u32 ml_hash_bytes(const void *bytes, size_t size);
 long ml_syscall(long number, long a, long b, long c, long d, long e, long f);

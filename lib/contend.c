@@ -13,16 +13,18 @@
 #include "backend.h"
 #include "bias.h"
 #include "queue.h"
+#include "spin.h"
 
-#define TURN	     (300 * NSEC_PER_USEC)
-#define SPIN_MOST    (16 * NSEC_PER_USEC)
-#define BACKOFF_MOST (1 * NSEC_PER_USEC)
-#define STANDBY_SPIN (16 * NSEC_PER_USEC)
-#define STANDBY_NAP  (100 * NSEC_PER_USEC)
-#define WAKER_LAG    (8 * NSEC_PER_USEC) /* the lock looks idle while its holder wakes the heir */
-#define IN_FLIGHT    (1 * NSEC_PER_USEC)
-#define SECOND_LOOK  (1 * NSEC_PER_MSEC)
-#define IDLE_NS	     400 /* free for this long, the holder has gone */
+#define TURN		   (300 * NSEC_PER_USEC)
+#define SPIN_MOST	   (16 * NSEC_PER_USEC)
+#define BACKOFF_MOST	   (1 * NSEC_PER_USEC)
+#define STANDBY_SPIN	   (16 * NSEC_PER_USEC)
+#define STANDBY_NAP	   (100 * NSEC_PER_USEC)
+#define SLEEP_LAG	   (8 * NSEC_PER_USEC) /* from giving up a turn to being asleep */
+#define IN_FLIGHT	   (1 * NSEC_PER_USEC)
+#define SECOND_LOOK	   (1 * NSEC_PER_MSEC)
+#define IDLE_BETWEEN_WAITS (1 * NSEC_PER_USEC) /* the lock is free while a waiter comes for it */
+#define IDLE_NS		   400		       /* free for this long, the holder has gone */
 
 struct contention {
 	struct ml_op *op;
@@ -75,32 +77,50 @@ static u32 flags_for(const struct contention *c)
 	return MARKLOCK_CONTENDED | (starving(c) ? MARKLOCK_HANDOFF : 0);
 }
 
+/* Only the module can tell. Without it, a real-time thread must assume that it is in the way. */
+static bool holder_may_be_running(const struct ml_op *op)
+{
+	struct ml_member *me = op->me;
+	u32 holder = marklock_word_holder(load_relaxed(&op->lock->low));
+
+	if (!me->domain->backend->running)
+		return !me->thread->realtime;
+	return !holder || me->domain->backend->running(
+				  me, ml_identity(me->domain, ml_slot(me->domain, holder)));
+}
+
 static int spin(struct contention *c)
 {
 	struct ml_op *op = c->op;
-	struct ml_spinner *spinner = &op->me->thread->lock_spinner;
-	u64 end = min_u64(c->now + ml_spin_budget(spinner, SPIN_MOST), c->deadline);
+	struct ml_thread *thread = op->me->thread;
+	struct ml_spin spin;
 	u64 backoff = 0;
 	int err = EBUSY;
 
-	for (;;) {
+	ml_spin_begin(&spin, &thread->lock_spinner, c->now,
+		      min_u64(SPIN_MOST, c->deadline - c->now));
+	for (;; backoff = min_u64(2 * backoff + 16, BACKOFF_MOST)) {
 		if (looks_free(op) || (starving(c) && !(ml_word(op) & MARKLOCK_HANDOFF))) {
 			err = attempt(op, ML_GLANCE);
-			if (err == EBUSY && starving(c) && marklock_word_holder(op->seen))
+			if (err != EBUSY)
+				break;
+			if (starving(c) && marklock_word_holder(op->seen))
 				flag_holder(op, flags_for(c));
 		}
-		if (err != EBUSY || c->now >= end)
+		/* Most holds are over before asking could pay. */
+		if ((backoff == BACKOFF_MOST || thread->realtime) && !holder_may_be_running(op))
 			break;
-		c->now = ml_spin_until(c->now + backoff);
-		backoff = min_u64(2 * backoff + 16, BACKOFF_MOST);
+		if (!ml_spin_more(&spin, backoff))
+			break;
+		c->now = spin.now;
 	}
-	ml_spin_learn(spinner, err != EBUSY);
+	ml_spin_end(&spin, err != EBUSY);
 	return err;
 }
 
 static u32 publish(struct ml_op *op, u32 role, u32 *old)
 {
-	const u32 roles = MARKLOCK_STATE_PARKED | MARKLOCK_STATE_HEIR;
+	const u32 roles = MARKLOCK_STATE_PARKED | MARKLOCK_STATE_HEIR | MARKLOCK_STATE_PATIENT;
 
 	if (!op->queued)
 		ml_queue_join(op->me, op->offset, op->offset, MARKLOCK_STATE_ENTERING);
@@ -109,7 +129,7 @@ static u32 publish(struct ml_op *op, u32 role, u32 *old)
 	return ml_state_next(*old, roles, role);
 }
 
-static u32 become_heir(struct contention *c)
+static u32 become_heir(struct contention *c, u32 patient)
 {
 	u32 old;
 
@@ -117,14 +137,15 @@ static u32 become_heir(struct contention *c)
 	c->op->entitled = true;
 	if (!c->heir_since)
 		c->heir_since = c->now;
-	return publish(c->op, MARKLOCK_STATE_HEIR, &old);
+	return publish(c->op, MARKLOCK_STATE_HEIR | patient, &old);
 }
 
 static bool stays_free(struct contention *c)
 {
-	u64 end = c->now + IDLE_NS;
+	u64 end = c->now + (c->op->patient ? IDLE_BETWEEN_WAITS : IDLE_NS);
+	u32 low = load_relaxed(&c->op->lock->low);
 
-	while (looks_free(c->op)) {
+	while (looks_free(c->op) && load_relaxed(&c->op->lock->low) == low) {
 		if (c->now >= end)
 			return true;
 		c->now = ml_spin_until(0);
@@ -136,17 +157,19 @@ static bool stays_free(struct contention *c)
 static int stand_by(struct contention *c)
 {
 	struct ml_op *op = c->op;
-	u64 pause = c->woken ? WAKER_LAG : 0;
+	u64 pause = 0;
+	u64 spin_for = op->patient || !ml_may_spin() ? 1 : STANDBY_SPIN; /* at least one look */
 	u64 start = c->now;
 	u64 end;
 
-	become_heir(c);
+	become_heir(c, 0);
 	end = min_u64(c->heir_since + TURN, c->deadline);
 	while (c->now < end) {
-		if (c->now - start < STANDBY_SPIN && ml_may_spin()) {
+		if (c->now - start < spin_for) {
 			c->now = ml_spin_until(c->now + pause);
 		} else {
-			ml_park(op, become_heir(c), min_u64(c->now + STANDBY_NAP, end), 0);
+			ml_park(op, become_heir(c, MARKLOCK_STATE_PATIENT),
+				min_u64(c->now + STANDBY_NAP, end), 0);
 			c->now = ml_now();
 		}
 		pause = 2 * pause + IDLE_NS;
@@ -158,7 +181,7 @@ static int stand_by(struct contention *c)
 				return err;
 		}
 	}
-	return spin(c);
+	return c->now < c->deadline ? spin(c) : EBUSY;
 }
 
 static int stay_awake(struct contention *c)
@@ -166,7 +189,7 @@ static int stay_awake(struct contention *c)
 	struct ml_op *op = c->op;
 	struct ml_rivals rivals;
 
-	if (!ml_greedy(op->me->thread))
+	if (!ml_greedy(op->me->thread) && !op->patient)
 		return spin(c);
 
 	rivals = ml_queue_rivals(op->me, op->offset);
@@ -266,7 +289,7 @@ static int sleep_in_queue(struct contention *c)
 			c->recheck = ml_next_recheck(c->recheck);
 	}
 	if (c->now < c->deadline)
-		become_heir(c);
+		become_heir(c, 0);
 	return EBUSY;
 }
 
@@ -278,6 +301,14 @@ static void drop_handoff(struct ml_op *op)
 	while (ml_word_inflated(word) && (word & MARKLOCK_HANDOFF) &&
 	       !cas64(op->lock, word, word & ~(u64)MARKLOCK_HANDOFF))
 		word = ml_word(op);
+}
+
+/* Waking the next heir after the release would show it an idle lock, and cost this turn. */
+static void begin_turn(struct contention *c)
+{
+	if (starving(c) && ml_may_spin())
+		ml_spin_until(ml_now() + SLEEP_LAG);
+	ml_wake_elsewhere(c->op->me, c->op->offset);
 }
 
 /* Get a lock that was busy. A caller that comes from a wait is queued already. */
@@ -293,7 +324,7 @@ int ml_contend(struct ml_op *op, u64 deadline)
 
 	op->contended = true;
 	if (op->entitled)
-		become_heir(&c);
+		become_heir(&c, 0);
 
 	while (err == EBUSY && c.now < deadline) {
 		err = stay_awake(&c);
@@ -307,5 +338,7 @@ int ml_contend(struct ml_op *op, u64 deadline)
 
 	if (op->queued)
 		ml_queue_leave(op->me);
+	if (!err && op->queued && ml_greedy(op->me->thread))
+		begin_turn(&c);
 	return err == EBUSY ? ETIMEDOUT : err;
 }

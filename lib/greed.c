@@ -13,7 +13,8 @@
 
 bool ml_greedy(const struct ml_thread *thread)
 {
-	return thread->greed >= GREEDY;
+	/* A real-time thread wants the lock soon, whatever that costs the others. */
+	return thread->greed >= GREEDY && !thread->realtime;
 }
 
 /* The caller has just got a lock after contending for it. */
@@ -44,6 +45,6 @@ void ml_greed_judge(struct ml_thread *thread)
 	if (ml_now() - thread->left_at < GREEDY_NS + 2 * thread->clock_cost)
 		thread->greed += thread->greed < GREED_MOST;
 	else
-		thread->greed /= 2;
+		thread->greed -= thread->greed > 0;
 	thread->left_at = 0;
 }

@@ -33,6 +33,7 @@ struct ml_op {
 	bool counted; /* towards its class's bulk operations */
 	bool contended;
 	bool queued;
+	bool patient;  /* it stands by while others use the lock, as a greedy thread does */
 	bool entitled; /* to a lock that was left for a successor */
 };
 
@@ -153,6 +154,10 @@ void ml_greed_watch(struct ml_op *op);
 void ml_greed_sample(struct ml_thread *thread);
 void ml_greed_judge(struct ml_thread *thread);
 
+/* linger.c */
+void ml_linger(struct ml_op *op, u64 most);
+bool ml_should_defer(struct ml_op *op);
+
 /* park.c */
 #define ML_FIRST_RECHECK (50 * NSEC_PER_MSEC)
 #define ML_LAST_RECHECK	 (200 * NSEC_PER_MSEC)
@@ -164,12 +169,6 @@ static inline u64 ml_next_recheck(u64 interval)
 	return interval < ML_FIRST_RECHECK ? ML_FIRST_RECHECK :
 					     min_u64(2 * interval, ML_LAST_RECHECK);
 }
-
-/* spin.c */
-bool ml_may_spin(void);
-u64 ml_spin_budget(struct ml_spinner *spinner, u64 most);
-void ml_spin_learn(struct ml_spinner *spinner, bool succeeded);
-u64 ml_spin_until(u64 time);
 
 /* names.c */
 void ml_name_get(const struct ml_domain *domain, u64 offset, char *name);

@@ -141,12 +141,22 @@ static void module_barrier(struct ml_member *me, u64 identity)
 	require(MARKLOCK_IOC_HANDSHAKE, &args);
 }
 
-static bool module_alive(struct ml_member *me, u64 identity)
+static u32 query(struct ml_member *me, u64 identity)
 {
 	struct marklock_query args = { .domain = me->handle, .thread = identity };
 
 	require(MARKLOCK_IOC_QUERY, &args);
-	return args.state != MARKLOCK_THREAD_GONE;
+	return args.state;
+}
+
+static bool module_alive(struct ml_member *me, u64 identity)
+{
+	return query(me, identity) != MARKLOCK_THREAD_GONE;
+}
+
+static bool module_running(struct ml_member *me, u64 identity)
+{
+	return query(me, identity) == MARKLOCK_THREAD_RUNNING;
 }
 
 const struct ml_backend ml_module_backend = {
@@ -160,4 +170,5 @@ const struct ml_backend ml_module_backend = {
 	.requeue = module_requeue,
 	.barrier = module_barrier,
 	.alive = module_alive,
+	.running = module_running,
 };

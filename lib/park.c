@@ -47,6 +47,7 @@ int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 	ml_count(domain, MARKLOCK_COUNT_PARKS);
 	if (hooks && hooks->before)
 		hooks->before(hooks->arg);
+	store_relaxed(&me->slot->cpu, ml_cpu());
 	/* Shows an inspector the word as this thread left it. Pairs with marklock_activity(). */
 	store_release(&me->slot->asleep, 1);
 	verdict = domain->backend->park(me, &sleep);

@@ -77,21 +77,21 @@ void ml_queue_rekey(struct ml_member *me, const struct ml_queued *thread, u64 fr
 	if (thread->set == from)
 		store_relaxed(&slot->set, to);
 	mark_both(me->domain, slot, true);
+	/* It has joined a queue, for all that a notifier can tell. */
+	__atomic_add_fetch(&me->domain->header->ticket, 1, __ATOMIC_RELAXED);
 	ml_kick(me, slot);
 }
 
-static struct ml_queued read_slot(struct marklock_slot *slot)
+static inline void read_slot(struct marklock_slot *slot, struct ml_queued *at)
 {
-	struct ml_queued at = { .slot = slot };
-
+	at->slot = slot;
 	/* The acquires pair with ml_queue_update(), and keep the fields between the two states. */
 	do {
-		at.state = load_acquire(&slot->state);
-		at.lock = load_acquire(&slot->lock);
-		at.set = load_acquire(&slot->set);
-		at.ticket = load_acquire(&slot->ticket);
-	} while (load_relaxed(&slot->state) != at.state);
-	return at;
+		at->state = load_acquire(&slot->state);
+		at->lock = load_acquire(&slot->lock);
+		at->set = load_acquire(&slot->set);
+		at->ticket = load_acquire(&slot->ticket);
+	} while (load_relaxed(&slot->state) != at->state);
 }
 
 /* Take a dead thread out of its queue. A notify that it never used goes to the next waiter. */
@@ -111,8 +111,9 @@ static void reap(struct ml_member *me, const struct ml_queued *dead)
 /* Clear away the last occupant of the caller's new slot. */
 void ml_queue_evict(struct ml_member *me)
 {
-	struct ml_queued dead = read_slot(me->slot);
+	struct ml_queued dead;
 
+	read_slot(me->slot, &dead);
 	if (dead.state & ML_QUEUED)
 		reap(me, &dead);
 	mark_both(me->domain, me->slot, false);
@@ -133,7 +134,7 @@ bool ml_scan_next(struct ml_scan *scan)
 		slot = ml_slot(domain, (scan->next_group - 1) * 64 + __builtin_ctzll(scan->bits));
 		scan->bits &= scan->bits - 1;
 
-		scan->at = read_slot(slot);
+		read_slot(slot, &scan->at);
 		if (!(scan->at.state & ML_QUEUED) ||
 		    (scan->at.lock != scan->key && scan->at.set != scan->key))
 			continue;

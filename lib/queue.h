@@ -45,6 +45,7 @@ struct ml_notice {
 	u64 key; /* a wait set */
 	bool all;
 	bool every_set; /* of the lock at @key */
+	bool in_burst;	/* the notifier is likely to be back for the lock at once */
 	u64 horizon;	/* only waiters with a lower ticket; 0 for any */
 };
 
@@ -65,6 +66,7 @@ struct ml_rivals ml_queue_rivals(struct ml_member *me, u64 lock);
 
 /* wake.c */
 void ml_wake(struct ml_member *me, u64 lock);
+void ml_wake_elsewhere(struct ml_member *me, u64 lock);
 void ml_kick(struct ml_member *me, struct marklock_slot *slot);
 void ml_notify(struct ml_member *me, const struct ml_notice *notice);
 

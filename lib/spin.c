@@ -4,14 +4,15 @@
  * when it works. Two threads that have both given up would never find out that it works again, so
  * now and then one tries the whole budget, and less often the longer that keeps failing.
  */
+#include <sched.h>
 #include <unistd.h>
 
-#include "lock.h"
 #include "settings.h"
+#include "spin.h"
 
-#define MAX_HALVINGS  8U
+#define MAX_HALVINGS  10U
 #define FIRST_TRIAL   16U
-#define LONGEST_TRIAL 1024U
+#define LONGEST_TRIAL 4096U
 
 bool ml_may_spin(void)
 {
@@ -25,26 +26,16 @@ bool ml_may_spin(void)
 	return load_relaxed(&cpus) > 1 && ml_setting(ML_SPIN);
 }
 
-u64 ml_spin_budget(struct ml_spinner *spinner, u64 most)
+static void read_scheduling(struct ml_thread *thread)
 {
-	if (!ml_may_spin())
-		return 0;
-	if (spinner->failures < FIRST_TRIAL + spinner->next_trial)
-		return most >> spinner->halvings;
+	cpu_set_t allowed;
+	int policy;
+	ML_SHIELD;
 
-	spinner->failures = 0;
-	spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + FIRST_TRIAL, LONGEST_TRIAL);
-	return most;
-}
-
-void ml_spin_learn(struct ml_spinner *spinner, bool succeeded)
-{
-	if (succeeded) {
-		*spinner = (struct ml_spinner){ 0 };
-		return;
-	}
-	spinner->halvings += spinner->halvings < MAX_HALVINGS;
-	spinner->failures++;
+	policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+	thread->realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+	thread->confined = !sched_getaffinity(0, sizeof(allowed), &allowed) &&
+			   CPU_COUNT(&allowed) == 1;
 }
 
 /* Relax at least once. Returns the time. */
@@ -57,4 +48,40 @@ u64 ml_spin_until(u64 time)
 		now = ml_now();
 	} while (now < time);
 	return now;
+}
+
+void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u64 most)
+{
+	/* A thread's policy and CPUs can change, so they are read again with each trial. */
+	if (spinner->failures >= spinner->next_trial) {
+		spinner->failures = 0;
+		spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + FIRST_TRIAL,
+						   LONGEST_TRIAL);
+		read_scheduling(ml_self);
+	} else {
+		most >>= spinner->halvings;
+	}
+	*spin = (struct ml_spin){ spinner, now, now + (ml_may_spin() ? most : 0), now };
+}
+
+/* Pause for @pause ns, unless the budget is spent. */
+bool ml_spin_more(struct ml_spin *spin, u64 pause)
+{
+	if (spin->now >= spin->end)
+		return false;
+	spin->now = ml_spin_until(spin->now + pause);
+	return true;
+}
+
+void ml_spin_end(struct ml_spin *spin, bool succeeded)
+{
+	struct ml_spinner *spinner = spin->spinner;
+
+	if (!succeeded) {
+		spinner->halvings += spinner->halvings < MAX_HALVINGS;
+		spinner->failures++;
+	} else if (spin->now > spin->start && spin->now <= spin->end) {
+		/* Success at the first look, or after a preemption, says nothing about spinning. */
+		*spinner = (struct ml_spinner){ .next_trial = FIRST_TRIAL };
+	}
 }

@@ -17,6 +17,8 @@ struct ml_member {
 	u32 id;	      /* as mark words name it */
 	u64 identity; /* as users and the module name it */
 	u64 handle;   /* the back end's name for the domain */
+	u64 drained;  /* a lock whose wait set it last found empty, and the domain's ticket then */
+	u64 drained_at;
 	struct ml_member *next;
 };
 
@@ -39,7 +41,11 @@ struct ml_thread {
 
 	struct ml_spinner lock_spinner;
 	struct ml_spinner wait_spinner;
-	u32 greed; /* how often it has come straight back to a contended lock */
+	bool realtime;
+	bool confined; /* to one CPU */
+	u32 notifies;  /* since its last wait */
+	bool bursts;   /* it notified more than once between its last two waits */
+	u32 greed;     /* how often it has come straight back to a contended lock */
 	u32 contended_holds;
 	bool sampling; /* its next slow exit starts a measurement of that */
 	u64 left_at;

@@ -6,9 +6,6 @@
 #include "sanitizer.h"
 #include "slot.h"
 
-/* Long enough to cover the notifier's own wake-up, or a pair could never start to spin. */
-#define SPIN_MOST (64 * NSEC_PER_USEC)
-
 struct wait {
 	struct ml_op op;
 	u64 deadline;
@@ -45,20 +42,6 @@ static int reason_to_stop(const struct wait *w, u64 *left)
 		return ETIMEDOUT;
 	*left = w->deadline - now;
 	return 0;
-}
-
-static void spin_for_notify(struct wait *w)
-{
-	struct ml_spinner *spinner = &w->op.me->thread->wait_spinner;
-	u64 now = ml_now();
-	u64 left, end;
-
-	if (reason_to_stop(w, &left))
-		return;
-	end = now + min_u64(ml_spin_budget(spinner, SPIN_MOST), left);
-	while ((own_state(w) & MARKLOCK_STATE_WAITING) && now < end)
-		now = ml_spin_until(0);
-	ml_spin_learn(spinner, !(own_state(w) & MARKLOCK_STATE_WAITING));
 }
 
 /*
@@ -144,11 +127,8 @@ static int await_notify(struct wait *w)
 static int wait_on(struct wait *w, u64 set)
 {
 	struct ml_op *op = &w->op;
+	u64 left;
 	int err;
-
-	/* A thread that waits has something to wait for, however quickly it comes back. */
-	op->me->thread->greed = 0;
-	op->me->thread->sampling = false;
 
 	/* Join while holding the lock, so that the next holder's notify finds this thread. */
 	ml_queue_join(op->me, op->offset, set, MARKLOCK_STATE_WAITING);
@@ -160,9 +140,10 @@ static int wait_on(struct wait *w, u64 set)
 	op->queued = true;
 	op->contended = true;
 
-	spin_for_notify(w);
+	ml_linger(op, reason_to_stop(w, &left) ? 0 : left);
 	err = await_notify(w);
-	if (err == EBUSY) {
+	op->patient = err == EBUSY && ml_should_defer(op);
+	if (err == EBUSY && !op->patient) {
 		op->scrutiny = ML_GLANCE;
 		err = ml_attempt(op);
 	}
@@ -269,7 +250,8 @@ static int notify(marklock_t *lock, bool all)
 {
 	struct ml_op op;
 	int err = ml_op_begin_own(&op, lock);
-	u64 word;
+	struct ml_thread *thread;
+	u64 word, ticket;
 
 	if (err)
 		return err;
@@ -279,7 +261,20 @@ static int notify(marklock_t *lock, bool all)
 	/* As in HotSpot. A lock that has a bias has never been waited on. */
 	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED)
 		return ml_unbias(&op, &word);
-	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = all });
+
+	thread = op.me->thread;
+	thread->notifies++;
+
+	/* A waiter takes a ticket while it holds the lock, so no new ticket means no new waiter. */
+	ticket = load_relaxed(&op.me->domain->header->ticket);
+	if (op.me->drained == op.offset && op.me->drained_at == ticket)
+		return 0;
+	ml_notify(op.me,
+		  &(struct ml_notice){ .key = op.offset, .all = all, .in_burst = thread->bursts });
+	if (all) {
+		op.me->drained = op.offset;
+		op.me->drained_at = ticket;
+	}
 	return 0;
 }
 

@@ -12,6 +12,18 @@ static void crown(struct marklock_slot *slot, u32 state)
 	      ml_state_next(state, MARKLOCK_STATE_PARKED, MARKLOCK_STATE_HEIR));
 }
 
+/* False if it was not asleep. Then it may be stopped or dying, and does not count. */
+static bool wake_sleeper(struct ml_member *me, const struct ml_queued *sleeper)
+{
+	u32 woken = ml_state_next(sleeper->state, MARKLOCK_STATE_PARKED, 0);
+
+	if (!cas32(&sleeper->slot->state, sleeper->state, woken) ||
+	    !me->domain->backend->unpark(me, sleeper->slot))
+		return false;
+	crown(sleeper->slot, woken);
+	return true;
+}
+
 /* See to it that some contender is awake. */
 void ml_wake(struct ml_member *me, u64 lock)
 {
@@ -21,7 +33,6 @@ void ml_wake(struct ml_member *me, u64 lock)
 	for (;;) {
 		struct ml_rivals rivals = ml_queue_rivals(me, lock);
 		struct marklock_slot *slot = rivals.sleeper.slot;
-		u32 state = rivals.sleeper.state;
 		u64 chosen;
 
 		if (rivals.oldest_heir != ML_NEVER || !slot)
@@ -30,24 +41,46 @@ void ml_wake(struct ml_member *me, u64 lock)
 		chosen = backend->choose ? backend->choose(me, lock) : 0;
 		if (chosen) {
 			if (ml_slot(me->domain, chosen) == slot)
-				crown(slot, state);
+				crown(slot, rivals.sleeper.state);
 			return;
 		}
-
-		/* One that was not asleep may be stopped or dying, so it does not count. */
-		if (!cas32(&slot->state, state, ml_state_next(state, MARKLOCK_STATE_PARKED, 0)))
-			continue;
-		if (backend->unpark(me, slot)) {
-			crown(slot, ml_state_next(state, MARKLOCK_STATE_PARKED, 0));
+		if (wake_sleeper(me, &rivals.sleeper))
 			return;
-		}
 	}
+}
+
+/*
+ * For a holder that is about to keep its CPU for a turn. The scheduler tends to wake a thread where
+ * it slept, and an heir behind the holder would not run until the next tick. So this prefers one
+ * that slept on another CPU, and passes none over twice. If it wakes nobody, the next exit does.
+ */
+void ml_wake_elsewhere(struct ml_member *me, u64 lock)
+{
+	const u32 sleeping = MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_PARKED;
+	struct ml_rivals rivals = ml_queue_rivals(me, lock);
+	struct ml_queued best = { .ticket = ML_NEVER };
+	u16 here = ml_cpu();
+
+	if (!rivals.sleeper.slot || rivals.oldest_heir != ML_NEVER)
+		return;
+	if (load_relaxed(&rivals.sleeper.slot->cpu) != here) {
+		ml_wake(me, lock);
+		return;
+	}
+
+	ml_for_each_queued(scan, me->domain, me, lock) {
+		if ((scan.at.state & sleeping) == sleeping && scan.at.ticket < best.ticket &&
+		    load_relaxed(&scan.at.slot->cpu) != here)
+			best = scan.at;
+	}
+	if (best.slot && wake_sleeper(me, &best))
+		store_relaxed(&rivals.sleeper.slot->cpu, 0);
 }
 
 /* Make a thread look at its slot again. */
 void ml_kick(struct ml_member *me, struct marklock_slot *slot)
 {
-	u32 old = ml_queue_update(slot, MARKLOCK_STATE_PARKED, 0);
+	u32 old = ml_queue_update(slot, MARKLOCK_STATE_PARKED | MARKLOCK_STATE_PATIENT, 0);
 
 	if (old & (MARKLOCK_STATE_PARKED | MARKLOCK_STATE_HEIR))
 		me->domain->backend->unpark(me, slot);
@@ -74,6 +107,8 @@ static bool deliver(struct ml_member *me, const struct ml_notice *notice,
 	struct marklock_slot *slot = waiter->slot;
 	u32 state = waiter->state;
 
+	if (notice->in_burst && !(state & MARKLOCK_STATE_PARKED))
+		set |= MARKLOCK_STATE_PATIENT;
 	if (!notice->all) {
 		u64 horizon = notice->horizon ?: load_relaxed(&me->domain->header->ticket) + 1;
 		u64 old;

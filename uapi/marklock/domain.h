@@ -140,12 +140,14 @@ struct marklock_name_entry {
 #define MARKLOCK_STATE_HEIR	0x08U /* awake, and answers for the other contenders */
 #define MARKLOCK_STATE_NOTIFIED 0x10U /* has a notify, and not yet the lock */
 #define MARKLOCK_STATE_SINGLED	0x20U /* the notify was for one waiter: pass it on at death */
-#define MARKLOCK_STATE_STEP	0x40U
+#define MARKLOCK_STATE_PATIENT	0x40U /* leaves a busy lock alone until it is called in */
+#define MARKLOCK_STATE_STEP	0x80U
 
 struct marklock_slot {
 	/* One cache line holds all that a scan of the queues reads. */
 	__u32 state;
-	__u32 asleep;	    /* it has nothing left to do but sleep; for display */
+	__u16 asleep;	    /* it has nothing left to do but sleep; for display */
+	__u16 cpu;	    /* on which it went to sleep, plus one; 0 if that is not to count */
 	__aligned_u64 lock; /* the offset of the lock that it blocks on */
 	__aligned_u64 set;  /* of the wait set: that lock again, or a condition */
 	__aligned_u64 ticket;

@@ -46,9 +46,10 @@ struct marklock_record {
 	};
 };
 
+/* The multiplier gives 64 neighbours in an array places of their own, at all the usual strides. */
 static inline __u32 marklock_record_index(__u64 address)
 {
-	return ((__u32)address * 0x9e3779b1U) >> (32 - MARKLOCK_RECORD_BITS);
+	return ((__u32)address * 0x8d9fa9d5U) >> (32 - MARKLOCK_RECORD_BITS);
 }
 
 #endif /* MARKLOCK_RECORD_H */

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/*
+ * How a waiter spends the time before it sleeps, and the moment after its notify.
+ *
+ * A producer and a consumer go fastest in batches: one fills the queue while the lock's cache line
+ * stays with it, and then the other drains it. So a thread that notifies in bursts asks the waiters
+ * that it finds spinning to stand back, and calls them in when it waits itself. That is all hints:
+ * a thread stands back for microseconds at most, and only while the lock keeps being used.
+ */
+#include "lock.h"
+#include "queue.h"
+#include "spin.h"
+
+/* Long enough to cover the notifier's own wake-up, or a pair could never start to spin. */
+#define SPIN_MOST	(64 * NSEC_PER_USEC)
+#define SPIN_BRIEF	(2 * NSEC_PER_USEC)
+#define STAND_BACK_LOOK 500
+#define STAND_BACK_MOST (8 * NSEC_PER_USEC)
+
+static bool own_state_has(const struct ml_op *op, u32 flags)
+{
+	return load_relaxed(&op->me->slot->state) & flags;
+}
+
+/*
+ * Call in the contenders that stand back; one that is the heir, and may be asleep, only with
+ * @heirs. Returns whether a contender is awake and probably waiting for this very CPU.
+ */
+static bool call_in(const struct ml_op *op, bool heirs)
+{
+	u16 here = ml_cpu();
+	bool needed = false;
+
+	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
+		u32 state = scan.at.state;
+
+		if (scan.at.slot == op->me->slot ||
+		    (state & (MARKLOCK_STATE_WAITING | MARKLOCK_STATE_PARKED)))
+			continue;
+		if ((state & MARKLOCK_STATE_PATIENT) && (heirs || !(state & MARKLOCK_STATE_HEIR)))
+			ml_kick(op->me, scan.at.slot);
+		needed |= load_relaxed(&scan.at.slot->cpu) == here;
+	}
+	return needed;
+}
+
+static void spin_for_notify(struct ml_op *op, u64 most)
+{
+	struct ml_thread *thread = op->me->thread;
+	struct ml_spin spin;
+	u64 look;
+
+	ml_spin_begin(&spin, &thread->wait_spinner, ml_now(), min_u64(SPIN_MOST, most));
+	look = spin.now + SPIN_BRIEF;
+	while (own_state_has(op, MARKLOCK_STATE_WAITING) && !thread->realtime &&
+	       ml_spin_more(&spin, 0)) {
+		if (spin.now < look)
+			continue;
+		if (call_in(op, true))
+			break;
+		look = spin.now + 4 * SPIN_BRIEF;
+	}
+	ml_spin_end(&spin, !own_state_has(op, MARKLOCK_STATE_WAITING));
+}
+
+static void stand_back(struct ml_op *op)
+{
+	u64 now = ml_now(), end = now + STAND_BACK_MOST;
+	u32 last = 0;
+
+	for (u64 pause = STAND_BACK_LOOK; now < end; pause *= 2) {
+		u32 low;
+
+		for (u64 look = min_u64(now + pause, end); now < look; now = ml_spin_until(0)) {
+			if (!own_state_has(op, MARKLOCK_STATE_PATIENT))
+				return;
+		}
+		low = load_relaxed(&op->lock->low);
+		if (low == last && !marklock_word_holder(low))
+			return;
+		last = low;
+	}
+}
+
+/* For a thread that has just joined a wait set and released the lock. Takes at most @most ns. */
+void ml_linger(struct ml_op *op, u64 most)
+{
+	struct ml_thread *thread = op->me->thread;
+
+	/* A thread that waits has something to wait for, however quickly it comes back. */
+	thread->greed = 0;
+	thread->sampling = false;
+
+	if (thread->bursts)
+		call_in(op, false);
+	thread->bursts = thread->notifies > 1;
+	thread->notifies = 0;
+
+	spin_for_notify(op, most);
+	if (own_state_has(op, MARKLOCK_STATE_WAITING))
+		call_in(op, true);
+	else if (own_state_has(op, MARKLOCK_STATE_PATIENT) && !thread->realtime)
+		stand_back(op);
+}
+
+/*
+ * Whether a waiter that was woken, with others queued behind it, should leave the lock to threads
+ * that are running. Were each to cut in, every exit would have another sleeper to wake.
+ */
+bool ml_should_defer(struct ml_op *op)
+{
+	const struct ml_thread *thread = op->me->thread;
+
+	return op->entitled && !thread->realtime && !thread->confined && ml_may_spin() &&
+	       ml_queue_rivals(op->me, op->offset).oldest != ML_NEVER;
+}
