@@ -42,6 +42,9 @@ void ml_wake(struct ml_member *me, u64 lock)
 		if (chosen) {
 			if (ml_slot(me->domain, chosen) == slot)
 				crown(slot, rivals.sleeper.state);
+			else
+				/* Its state was not read beforehand, so it may be asleep again. */
+				ml_kick(me, ml_slot(me->domain, chosen));
 			return;
 		}
 		if (wake_sleeper(me, &rivals.sleeper))

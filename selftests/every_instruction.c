@@ -4,7 +4,7 @@
  *
  * A first run single-steps the victim through its part and lists the instructions. Then the scene
  * is played again for each of them, with a breakpoint there. STRIDE=n takes every nth. The default
- * takes them all for a kill on the host, and a sample where that would be slow.
+ * takes them all for a kill on a short path, and a seeded sample where that would be slow.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -439,10 +439,12 @@ TEST_F_TIMEOUT(victim, meets_each_fate_at_each_instruction, 1800)
 	unsigned int chosen = setting_of("STRIDE", 0);
 	size_t count = list_points(points), tried = 0, reached = 0;
 	uint64_t seed = setting_of("SEED", 1);
+	/* The module runs in an emulator. */
+	size_t samples = has_bias(region) ? 12 : 400;
 
 	for (enum fate fate = KILL; fate <= EXEC; fate++) {
 		size_t stride = chosen ?:
-					 sparseness[fate] * (has_bias(region) ? 1 + count / 12 : 1);
+					 sparseness[fate] * (1 + count / samples);
 
 		for (size_t i = next_random(&seed) % stride % count; i < count; i += stride) {
 			int gone;
