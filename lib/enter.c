@@ -119,7 +119,7 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 	int err;
 
 	if (unlikely(ml_self && ml_self->left_at))
-		ml_greed_judge(ml_self);
+		ml_greed_judge(lock);
 
 	/* Often the only trouble was that the last lock lay in another domain. */
 	if (!marklock_in_view(marklock_view_v1, lock)) {

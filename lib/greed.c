@@ -5,8 +5,9 @@
  * after it are sent down the slow paths, which do.
  */
 #include "lock.h"
+#include "queue.h"
 
-#define GREEDY_NS   120 /* less time away than two cache misses take */
+#define GREEDY_NS   200 /* two cache misses, one of them in looking at the lock */
 #define GREEDY	    2
 #define GREED_MOST  4
 #define SAMPLE_RATE 8 /* one contended hold in so many, for a thread that shows no greed */
@@ -39,12 +40,21 @@ void ml_greed_sample(struct ml_thread *thread)
 	thread->clock_cost = thread->left_at - before;
 }
 
-/* At the next enter. */
-void ml_greed_judge(struct ml_thread *thread)
+/* At the next enter. A clock can need a system call, so it is read only under contention. */
+void ml_greed_judge(const marklock_t *lock)
 {
-	if (ml_now() - thread->left_at < GREEDY_NS + 2 * thread->clock_cost)
+	struct ml_thread *thread = ml_self;
+	u64 left_at = thread->left_at;
+	struct ml_op op;
+
+	thread->left_at = 0;
+	if (ml_op_begin(&op, lock) || ml_word_biasable(ml_word(&op)) ||
+	    (!marklock_word_holder(ml_word(&op)) &&
+	     ml_queue_rivals(op.me, op.offset).oldest == ML_NEVER))
+		return;
+
+	if (ml_now() - left_at < GREEDY_NS + 2 * thread->clock_cost)
 		thread->greed += thread->greed < GREED_MOST;
 	else
 		thread->greed -= thread->greed > 0;
-	thread->left_at = 0;
 }

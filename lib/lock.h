@@ -152,7 +152,7 @@ int ml_contend(struct ml_op *op, u64 deadline);
 bool ml_greedy(const struct ml_thread *thread);
 void ml_greed_watch(struct ml_op *op);
 void ml_greed_sample(struct ml_thread *thread);
-void ml_greed_judge(struct ml_thread *thread);
+void ml_greed_judge(const marklock_t *lock);
 
 /* linger.c */
 void ml_linger(struct ml_op *op, u64 most);

@@ -26,7 +26,7 @@ static u64 life_of(u64 identity, u32 status)
 	return identity >> MARKLOCK_SLOT_BITS << MARKLOCK_LIFE_SHIFT | status;
 }
 
-void ml_slot_declare_dead(struct marklock_slot *slot, u64 identity)
+static void declare_dead(struct marklock_slot *slot, u64 identity)
 {
 	cas64(&slot->life, life_of(identity, MARKLOCK_LIFE_LIVE),
 	      life_of(identity, MARKLOCK_LIFE_DEAD));
@@ -38,7 +38,7 @@ void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot)
 	u64 identity = ml_occupant(me->domain, slot);
 
 	if (identity && !me->domain->backend->alive(me, identity))
-		ml_slot_declare_dead(slot, identity);
+		declare_dead(slot, identity);
 }
 
 /* No vigil is marked in a file that was copied or that a power loss left behind. */
@@ -48,7 +48,7 @@ void ml_slots_sweep(struct ml_domain *domain)
 		u64 identity = ml_occupant(domain, slot);
 
 		if (identity && !ml_pulse_beats(domain->region, identity))
-			ml_slot_declare_dead(slot, identity);
+			declare_dead(slot, identity);
 	}
 }
 
@@ -101,6 +101,13 @@ stop_pulse:
 	return err;
 }
 
+/* A dying thread's other robust mutexes would go unmarked if its vigil were started afresh. */
+static bool vacated(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	return !ml_occupant(domain, slot) &&
+	       (ml_vigil_over(slot) || !ml_pulse_beats(domain->region, ml_identity(domain, slot)));
+}
+
 /* EBUSY if this slot cannot be had. */
 static int try_claim(struct ml_member *me, u32 index)
 {
@@ -115,7 +122,7 @@ static int try_claim(struct ml_member *me, u32 index)
 	if (err)
 		return err;
 
-	if (ml_occupant(domain, slot) || ml_slot_bury(domain, slot) ||
+	if (!vacated(domain, slot) || ml_slot_bury(domain, slot) ||
 	    !ml_slot_next_incarnation(domain, slot, &incarnation))
 		err = EBUSY;
 	else

@@ -55,13 +55,19 @@ static inline u64 ml_occupant(const struct ml_domain *domain, const struct markl
 	return ml_identity_of(domain, slot, life);
 }
 
+/* Whether no thread has the vigil on its robust list. A probe can know of a death before that. */
+static inline bool ml_vigil_over(const struct marklock_slot *slot)
+{
+	/* Pairs with the kernel's mark, which follows its last read of the mutex. */
+	return !(load_acquire(&slot->vigil.word) & FUTEX_TID_MASK);
+}
+
 static inline bool ml_alive(const struct ml_domain *domain, u32 thread)
 {
 	return ml_id(ml_occupant(domain, ml_slot(domain, thread))) == thread;
 }
 
-/* slot.c; all but the first three under ml_threads_lock */
-void ml_slot_declare_dead(struct marklock_slot *slot, u64 identity);
+/* slot.c; all but the first two under ml_threads_lock */
 void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot);
 void ml_slots_sweep(struct ml_domain *domain);
 int ml_slot_claim(struct ml_member *me);

@@ -243,7 +243,7 @@ int ml_threads_leave(struct ml_domain *domain, int (*if_idle)(struct marklock_re
 
 		if (!member)
 			continue;
-		if (!ml_alive(&ml_private, thread->private.id))
+		if (ml_vigil_over(thread->private.slot))
 			thread_free(thread, DEAD);
 		else if (ml_records_walk(member, record_in_use))
 			err = ml_fail(EBUSY, "thread %d holds or waits for a lock in the region",
@@ -274,7 +274,7 @@ void ml_threads_forked(void)
 	while ((thread = ml_thread_next(&cursor))) {
 		ml_records_walk(&thread->private, disown_shared);
 		if (thread != ml_self) {
-			ml_slot_declare_dead(thread->private.slot, thread->private.identity);
+			thread->private.slot->vigil.word = FUTEX_OWNER_DIED;
 			thread_free(thread, FORKED);
 			continue;
 		}

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What an uncontended enter and exit may not do: the kernel and the instruction stream tell. */
 #include <dlfcn.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "support/one_lock.h"
@@ -48,6 +50,33 @@ TEST_F(one_lock, a_million_pairs_make_no_system_call)
 		err |= marklock_exit(self->lock);
 		err |= marklock_exit(self->lock);
 		syscall(SYS_exit_group, err);
+	}
+	EXPECT_EQ(0, child_status(child));
+}
+
+static int hold_until_contended(marklock_t *lock)
+{
+	AWAIT(info_of(lock).contenders);
+	return marklock_exit(lock);
+}
+
+/* Strict mode also forbids the CPU's clock, which stands for a system call on some machines. */
+TEST_F(one_lock, nor_does_the_first_pair_after_contention)
+{
+	pid_t child = fork_child();
+	int err = 0;
+
+	if (!child) {
+		struct actor *holder = actor_start(self->region, ACTOR_THREAD);
+
+		require(!actor_call(holder, marklock_enter, self->lock));
+		actor_begin(holder, hold_until_contended, self->lock);
+		require(!touch(self->lock) && !actor_result(holder));
+		actor_end(holder);
+		require(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
+		for (int i = 0; i < 1000; i++)
+			err |= touch(self->lock);
+		syscall(SYS_exit, err);
 	}
 	EXPECT_EQ(0, child_status(child));
 }
