@@ -39,6 +39,13 @@ static bool filter_has(u64 offset)
 	return load_relaxed(&revoked_here[bit / 64]) >> bit % 64 & 1;
 }
 
+static bool holds_by_bias(const struct ml_op *op, u32 owner)
+{
+	struct marklock_record *record = ml_record_find(op->me->domain, owner, op->offset);
+
+	return record && ml_record_kind(record) == MARKLOCK_KIND_BIASED;
+}
+
 /* EBUSY if the former owner still holds the lock. The caller does not. */
 int ml_revoked_settle(struct ml_op *op, u64 word)
 {
@@ -49,11 +56,11 @@ int ml_revoked_settle(struct ml_op *op, u64 word)
 		return ml_foreign(op);
 
 	if (owner != op->me->id) {
-		if (ml_holds_by_bias(op->me->domain, owner, op->offset))
+		if (holds_by_bias(op, owner))
 			return EBUSY;
 		/* After this the owner sees the word, or its record shows. */
 		ml_handshake(op->me, owner);
-		if (ml_holds_by_bias(op->me->domain, owner, op->offset))
+		if (holds_by_bias(op, owner))
 			return EBUSY;
 	}
 
@@ -81,7 +88,7 @@ static int replace(struct ml_op *op, u64 word, u64 prototype, bool entering)
 		cas64(op->lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
 		return ML_RETRY;
 	}
-	if (!ml_may_bias(op->me->domain, prototype) || op->contended)
+	if (!ml_prototype_open(prototype) || !ml_may_bias(op->me->domain) || op->contended)
 		return ml_take(op, word);
 	return cas64(op->lock, word, ml_biased_word(ml_bias_of(op->me), word, prototype)) ?
 		       0 :
@@ -102,7 +109,7 @@ static int resolve(struct ml_op *op, u64 word, u64 *prototype, bool entering)
 	if (unlikely(ml_prototype_changing(*prototype)))
 		err = ML_RETRY;
 	else if (!owner || (owner == me->id && entering) ||
-		 ml_bias_lapsed(me->domain, word, *prototype, op->offset))
+		 (!ml_bias_valid(word, *prototype) && !holds_by_bias(op, owner)))
 		err = replace(op, word, *prototype, entering);
 
 	ml_rebias_end(me);

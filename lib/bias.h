@@ -5,7 +5,6 @@
 
 #include "class.h"
 #include "lock.h"
-#include "settings.h"
 
 static inline u32 ml_class_of(u64 word, uintptr_t site)
 {
@@ -16,26 +15,6 @@ static inline bool ml_bias_valid(u64 word, u64 prototype)
 {
 	return ml_prototype_open(prototype) &&
 	       marklock_word_epoch(word) == marklock_word_epoch(prototype);
-}
-
-static inline bool ml_holds_by_bias(const struct ml_domain *domain, u32 owner, u64 offset)
-{
-	struct marklock_record *record = ml_record_find(domain, owner, offset);
-
-	return record && ml_record_kind(record) == MARKLOCK_KIND_BIASED;
-}
-
-/* Whether another's bias can be replaced with no handshake. Its class must not be changing. */
-static inline bool ml_bias_lapsed(const struct ml_domain *domain, u64 word, u64 prototype,
-				  u64 offset)
-{
-	return !ml_bias_valid(word, prototype) &&
-	       !ml_holds_by_bias(domain, marklock_word_owner(word), offset);
-}
-
-static inline bool ml_may_bias(const struct ml_domain *domain, u64 prototype)
-{
-	return ml_prototype_open(prototype) && domain->has_barrier && ml_bias_wanted();
 }
 
 static inline u64 ml_biased_word(u64 bias, u64 word, u64 prototype)

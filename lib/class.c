@@ -5,13 +5,12 @@
 #include "class.h"
 #include "lock.h"
 #include "region.h"
-#include "settings.h"
 
 static u64 first_word(const struct ml_domain *domain, u32 class)
 {
 	u64 prototype = ml_prototype(domain, class);
 
-	if (!domain->has_barrier || !ml_bias_wanted())
+	if (!ml_may_bias(domain))
 		return MARKLOCK_TAG_UNLOCKED;
 	if (marklock_word_tag(prototype) == MARKLOCK_PROTO_REBIASING)
 		return (u32)ml_prototype_of(class, (u32)(prototype >> 32));

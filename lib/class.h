@@ -2,6 +2,7 @@
 #ifndef ML_CLASS_H
 #define ML_CLASS_H
 
+#include "settings.h"
 #include "thread.h"
 
 /*
@@ -41,6 +42,11 @@ static inline u32 ml_nr_classes(const struct ml_domain *domain)
 {
 	/* Pairs with the increase in class_add(), after which the class has memory. */
 	return (u32)min_u64(load_acquire(&domain->header->nr_classes), domain->format.max_classes);
+}
+
+static inline bool ml_may_bias(const struct ml_domain *domain)
+{
+	return domain->has_barrier && ml_bias_wanted();
 }
 
 /* class.c */

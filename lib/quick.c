@@ -28,11 +28,11 @@ static always_inline bool enter_biasable(const struct ml_view *view, struct mark
 	if (unlikely(ml_prototype_changing(prototype)))
 		goto out;
 	if (marklock_word_owner(word) &&
-	    (marklock_word_stamp(word) != domain->format.stamp ||
-	     !ml_bias_lapsed(domain, word, prototype, ml_offset(domain, lock))))
+	    (marklock_word_stamp(word) != domain->format.stamp || ml_bias_valid(word, prototype) ||
+	     !ml_record_absent(domain, marklock_word_owner(word), ml_offset(domain, lock))))
 		goto out;
 
-	if (ml_may_bias(domain, prototype)) {
+	if (ml_prototype_open(prototype) && ml_may_bias(domain)) {
 		taken = cas64(lock, word, ml_biased_word(view->fast.bias, word, prototype));
 	} else {
 		u32 unlocked = ((u32)word & MARKLOCK_AGE_MASK) | MARKLOCK_TAG_UNLOCKED;

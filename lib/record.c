@@ -1,9 +1,33 @@
 // SPDX-License-Identifier: MIT
 /*
- * Adding and removing the record of any thread for any lock. Only a slot's own thread
+ * Finding, adding and removing the record of any thread for any lock. Only a slot's own thread
  * changes its records, or a collector while that thread is stopped.
  */
 #include "record.h"
+
+struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	struct marklock_slot *slot = ml_slot(domain, thread);
+	/* Pairs with the release in occupy(), which follows the slot's addresses. */
+	u64 life = load_acquire(&slot->life);
+	u64 key = 0;
+
+	if (ml_life_generation(life) == ml_generation(thread)) {
+		u64 address = ml_slot_address(domain, slot, offset);
+		struct marklock_record *record = &slot->records[marklock_record_index(address)];
+
+		/* Pairs with the release that ends a biased hold, and with bury()'s. */
+		key = load_acquire(&record->key);
+		if (ml_key_is(key, address) && (key & MARKLOCK_KIND_MASK) &&
+		    (load_relaxed(&slot->life) ^ life) <= MARKLOCK_LIFE_MASK)
+			return record;
+	}
+
+	/* A dead thread's records reach the spill table, and taint it, before they leave the slot. */
+	if ((key & MARKLOCK_KEY_SPILLS) || (load_acquire(&slot->tainted) & ml_taint(thread)))
+		return ml_spill_find(domain, thread, offset);
+	return NULL;
+}
 
 /* The new record is KIND_RESERVED. */
 int ml_record_add(const struct ml_domain *domain, u32 thread, u64 offset,

@@ -52,9 +52,20 @@ static inline void ml_record_poll(const struct ml_domain *domain, u32 thread, u6
 	store_relaxed(&ml_record_home(domain, ml_slot(domain, thread), offset)->in_slot.poll, 1);
 }
 
+/* A quick proof that ml_record_find() would find nothing. False proves nothing. */
+static inline bool ml_record_absent(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	struct marklock_slot *slot = ml_slot(domain, thread);
+
+	/* The acquires are those of ml_record_find(), in the same order. */
+	return !load_acquire(&ml_record_home(domain, slot, offset)->key) &&
+	       !(load_acquire(&slot->tainted) & ml_taint(thread));
+}
+
 typedef bool ml_record_fn(struct ml_member *member, u64 offset, struct marklock_record *record);
 
 /* record.c */
+struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 thread, u64 offset);
 int ml_record_add(const struct ml_domain *domain, u32 thread, u64 offset,
 		  struct marklock_record **record);
 void ml_record_remove(const struct ml_domain *domain, struct marklock_slot *slot, u64 offset,
@@ -68,30 +79,5 @@ int ml_spill_add(const struct ml_domain *domain, u32 thread, u64 offset, u32 kin
 		 struct marklock_record **result);
 void ml_spill_remove(struct marklock_record *record, u32 thread);
 size_t ml_spill_used(const struct ml_domain *domain);
-
-static inline __attribute__((always_inline)) struct marklock_record *ml_record_find(
-	const struct ml_domain *domain, u32 thread, u64 offset)
-{
-	struct marklock_slot *slot = ml_slot(domain, thread);
-	/* Pairs with the release in occupy(), which follows the slot's addresses. */
-	u64 life = load_acquire(&slot->life);
-	u64 key = 0;
-
-	if (ml_life_generation(life) == ml_generation(thread)) {
-		u64 address = ml_slot_address(domain, slot, offset);
-		struct marklock_record *record = &slot->records[marklock_record_index(address)];
-
-		/* Pairs with the release that ends a biased hold, and with bury()'s. */
-		key = load_acquire(&record->key);
-		if (ml_key_is(key, address) && (key & MARKLOCK_KIND_MASK) &&
-		    (load_relaxed(&slot->life) ^ life) <= MARKLOCK_LIFE_MASK)
-			return record;
-	}
-
-	/* A dead thread's records reach the spill table, and taint it, before they leave the slot. */
-	if ((key & MARKLOCK_KEY_SPILLS) || (load_acquire(&slot->tainted) & ml_taint(thread)))
-		return ml_spill_find(domain, thread, offset);
-	return NULL;
-}
 
 #endif /* ML_RECORD_H */
