@@ -56,8 +56,8 @@
 #define PHASE(p)	((p) & 3)
 #define COUNT(p)	((p) >> 2)
 #define CHANGING(p)	(PHASE(p) == REBIASING || PHASE(p) == REVOKING)
-#define VALID(w, p)	(PHASE(p) == OPEN && EPOCH(w) == COUNT(p) % EPOCHS) /* bias_valid() */
-#define MINE(p)		WORD(BIASED, me, COUNT(p) % EPOCHS)		    /* biased_to_caller() */
+#define VALID(w, p)	(PHASE(p) == OPEN && EPOCH(w) == COUNT(p) % EPOCHS) /* ml_bias_valid() */
+#define MINE(p)		WORD(BIASED, me, COUNT(p) % EPOCHS)		    /* ml_biased_word() */
 
 /* A slot. */
 #define RECORD	1 /* has a record of KIND_BIASED */
@@ -159,14 +159,17 @@ inline fast_enter()
 #endif
 }
 
-/* resolve() and replace(). Sets ok if the word was replaced, and in_force for IN_FORCE. */
+/*
+ * resolve() and replace(). Sets ok if the word was replaced, and in_force for IN_FORCE.
+ * enter_biasable() takes the same steps, with ml_record_absent() for the look at the owner's slot.
+ */
 inline resolve()
 {
 	if
 	:: entering -> store(RECORD)
 	:: else
 	fi;
-	store(latest[me] | TAKING);
+	store(latest[me] | TAKING); /* ml_rebias_begin() */
 	p = prototype;
 	d_step {
 		in_force = !CHANGING(p) && OWNER(w) != 0 && !(OWNER(w) == me && entering) &&
@@ -184,7 +187,7 @@ inline resolve()
 			cas_word(WORD(THIN, me, 0))
 		fi
 	fi;
-	store(latest[me] & RECORD);
+	store(latest[me] & RECORD); /* ml_rebias_end() */
 	if
 	:: !ok && latest[me] -> store(0)
 	:: else

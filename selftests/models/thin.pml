@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The exit by plain store against inflation, hashing and contenders, under x86 store buffers:
- * never two holders, no lost hash, and no lost wake-up. There is no recheck, so a lost wake-up
- * leaves a thread asleep for good, which Spin reports as an invalid end state.
+ * never two holders, no lost hash, and no lost wake-up. There is no periodic recheck, so a lost
+ * wake-up leaves a thread asleep for good, which Spin reports as an invalid end state.
  *
  * Thread 1 begins as the holder and then enters AGAIN more times. The others enter ROUNDS times.
  * Clocks and spin policy are free choices. A holder's releasing stores are buffered until its
@@ -14,9 +14,14 @@
  *	STARVE=t	thread t can stand by, starve and set HANDOFF
  *	HASH		one more thread hashes the lock
  *	BIAS		the first hold is a bias that has just been revoked
+ *	NO_BARRIER	the domain has none, and so no module and no bias: a contender looks again
+ *			after a short sleep, which outlasts the stores that were in flight
+ *	TURN		a thread that gets the lock from the queue may call ml_wake_elsewhere()
+ *	KICK=t		thread t is kicked once, at any time, as by a late call_in()
  *
  * Broken variants:
  *	NO_HANDSHAKE	arm() runs no barrier
+ *	NO_SECOND_LOOK	with NO_BARRIER, await_release_in_flight() leaves the sleep long
  *	NO_PASS_ON	ml_take() does not set CONTENDED for a thread that has been queued
  *	SILENT_TIMEOUT	ml_withdraw() wakes nobody for a thread that has been queued
  *	WIDE_EXIT	the inline exit stores all 64 bits
@@ -54,6 +59,12 @@
 
 #define NEVER		255
 
+#ifdef NO_BARRIER
+#define LONG_SLEEP	(!second_look)
+#else
+#define LONG_SLEEP	true
+#endif
+
 short word;
 bool record[THREADS + 1];	/* of KIND_BIASED */
 bool poll[THREADS + 1];
@@ -63,6 +74,9 @@ byte last_ticket;
 bool asleep[THREADS + 1];	/* in the kernel */
 bool unlock_buffered[THREADS + 1], clear_buffered[THREADS + 1];
 bool hash_given;
+#ifdef NO_BARRIER
+byte in_flight[THREADS + 1];	/* the holders, a bit each, whose buffered exits t has missed */
+#endif
 
 /*
  * The counter in a state makes a compare-and-swap fail after any change. In its place, this has
@@ -90,6 +104,11 @@ inline fence(t)
 	word = (unlock_buffered[t] -> word & HASHED : word);
 #endif
 	record[t] = record[t] && !clear_buffered[t];
+#ifdef NO_BARRIER
+	for (i : 1 .. THREADS) {
+		in_flight[i] = in_flight[i] & ~(1 << t)
+	};
+#endif
 	unlock_buffered[t] = false;
 	clear_buffered[t] = false
 }
@@ -123,10 +142,35 @@ inline crown()
 	}
 }
 
+/* ml_kick() */
+inline kick(k)
+{
+	d_step { ok = (state[k] & (PARKED | HEIR)) != 0; set_state(k, state[k] & ~PARKED) };
+	d_step { asleep[k] = asleep[k] && !ok; ok = false }
+}
+
+/* wake_sleeper(). Sets ok if it was asleep. */
+inline wake_sleeper()
+{
+	d_step {
+		ok = unchanged[me] == sleeper;
+		if
+		:: ok -> set_state(sleeper, ENTERING); unchanged[me] = sleeper
+		:: else
+		fi;
+		sleeper_ticket = 0
+	};
+	if
+	:: atomic { ok && asleep[sleeper] -> asleep[sleeper] = false }; /* unpark() */
+		crown()
+	:: atomic { !(ok && asleep[sleeper]) -> ok = false; sleeper = 0; unchanged[me] = 0 }
+	fi
+}
+
 /* ml_wake() */
 inline wake()
 {
-	atomic { fence(me); t = (me == 1 -> 2 : 1) };
+	d_step { fence(me); t = (me == 1 -> 2 : 1) };
 	do
 	:: d_step { t <= THREADS -> /* ml_queue_rivals() */
 		heir = heir || (state[t] & HEIR);
@@ -150,27 +194,32 @@ inline wake()
 		};
 		if
 		:: t == sleeper -> crown(); break
-		:: t && t != sleeper -> break
+		:: t && t != sleeper -> kick(t); break
 		:: else
 		fi;
 #endif
-		d_step {
-			ok = unchanged[me] == sleeper;
-			if
-			:: ok -> set_state(sleeper, ENTERING); unchanged[me] = sleeper
-			:: else
-			fi;
-			sleeper_ticket = 0
-		};
+		wake_sleeper();
 		if
-		:: atomic { ok && asleep[sleeper] -> asleep[sleeper] = false }; /* unpark() */
-			crown();
-			break
-		:: atomic { !(ok && asleep[sleeper]) ->
-			ok = false; sleeper = 0; unchanged[me] = 0; t = (me == 1 -> 2 : 1) }
+		:: ok -> break
+		:: atomic { !ok -> t = (me == 1 -> 2 : 1) }
 		fi
 	od;
 	atomic { t = 0; ok = false; heir = false; sleeper = 0; sleeper_ticket = 0; unchanged[me] = 0 }
+}
+
+/* ml_wake_elsewhere(). Any sleeper may be the one that slept on another CPU. */
+inline wake_elsewhere()
+{
+	if
+	:: skip
+	:: wake()
+	:: atomic {
+			select(sleeper : 1 .. THREADS);
+			unchanged[me] = (state[sleeper] & PARKED -> sleeper : 0)
+		};
+		wake_sleeper();
+		atomic { ok = false; sleeper = 0; unchanged[me] = 0 }
+	fi
 }
 
 /* answer_poll() */
@@ -204,7 +253,7 @@ inline settle()
 #define PASS_ON (queued -> CONTENDED : 0)
 #endif
 
-/* ml_attempt() and ml_take(). Goes on to the critical section if it gets the lock. */
+/* ml_attempt() and ml_take(), or quick_enter(). Goes on to the hold if it gets the lock. */
 inline attempt()
 {
 	do
@@ -233,7 +282,7 @@ inline attempt()
 #endif
 			atomic {
 				cas_word(WITH(seen, me | seen & CONTENDED | PASS_ON |
-					 ((seen & INFLATED) || contended -> INFLATED | ATOMIC : 0)));
+					 ((seen & INFLATED) || queued -> INFLATED | ATOMIC : 0)));
 				if
 				:: ok -> plain = !(word & ATOMIC); goto acquired
 				:: else -> seen = 0
@@ -265,8 +314,24 @@ inline arm()
 	if
 	:: !HOLDER(seen) -> ok = true
 	:: else ->
+#ifdef NO_BARRIER
+		armed = (seen & CONTENDED) && !woken && stalled;
+#endif
 		flag_holder();
-#ifndef NO_HANDSHAKE
+#ifdef NO_BARRIER
+		d_step { /* await_release_in_flight() */
+#ifndef NO_SECOND_LOOK
+			if
+			:: ok && !(seen & ATOMIC) && !armed ->
+				second_look = true;
+				in_flight[me] = in_flight[me] |
+						unlock_buffered[HOLDER(seen)] << HOLDER(seen)
+			:: else
+			fi;
+#endif
+			armed = false
+		};
+#elif !defined(NO_HANDSHAKE)
 		if
 		:: ok && !(seen & ATOMIC) -> d_step { fence(HOLDER(seen)) }
 		:: else
@@ -294,6 +359,34 @@ inline publish(role)
 	d_step { ok = (state[me] & PARKED) != 0; set_state(me, ENTERING | role) }
 }
 
+#ifdef NO_BARRIER
+/* How sleep_in_queue() decides, with depose_heirs(). Sets ok if the caller need not look. */
+inline judge_queue()
+{
+	atomic { oldest = NEVER; t = (me == 1 -> 2 : 1) };
+	do /* ml_queue_rivals() */
+	:: d_step { t <= THREADS ->
+		oldest = (state[t] && ticket[t] < oldest -> ticket[t] : oldest);
+		t = t + (t + 1 == me -> 2 : 1) }
+	:: atomic { t > THREADS ->
+		stalled = timed_out && (oldest > ticket[me] || oldest == ticket_ahead);
+		entitled = entitled || stalled;
+		ok = !stalled && oldest < ticket[me] && !woken;
+		t = (stalled -> (me == 1 -> 2 : 1) : NEVER);
+		break }
+	od;
+	do
+	:: d_step { t <= THREADS ->
+		if
+		:: state[t] & HEIR -> set_state(t, state[t] & ~HEIR)
+		:: else
+		fi;
+		t = t + (t + 1 == me -> 2 : 1) }
+	:: atomic { t > THREADS -> t = 0; break }
+	od
+}
+#endif
+
 inline become_heir()
 {
 	publish(HEIR);
@@ -307,7 +400,11 @@ inline queue_leave()
 
 inline forget()
 {
-	seen = 0; ok = false; contended = false; queued = false; entitled = false;
+#ifdef NO_BARRIER
+	second_look = false; timed_out = false; stalled = false; oldest = 0; ticket_ahead = 0;
+	in_flight[me] = 0;
+#endif
+	seen = 0; ok = false; queued = false; entitled = false;
 	woken = false; starving = false; first = false
 }
 
@@ -317,8 +414,13 @@ proctype thread(byte me; byte rounds)
 	byte t, sleeper, sleeper_ticket;
 	bool ok, heir, must_wake, first;
 	bool plain;				/* the record is of KIND_PLAIN */
-	bool contended, queued, entitled;	/* struct ml_op */
+	bool queued, entitled;			/* struct ml_op */
 	bool woken, starving;			/* struct contention */
+#ifdef NO_BARRIER
+	bool second_look;			/* its recheck is SECOND_LOOK */
+	bool timed_out, stalled, armed;
+	byte oldest, ticket_ahead;
+#endif
 
 	if
 #ifdef BIAS
@@ -332,13 +434,13 @@ proctype thread(byte me; byte rounds)
 	:: else
 	fi;
 
-enter:	/* marklock_fast_enter() or enter(). Either one's compare-and-swap drains the buffer. */
+enter:	/* marklock_fast_enter() or ml_enter(). Either one's compare-and-swap drains the buffer. */
 	if
 	:: !rounds -> goto done
 	:: d_step { rounds -> rounds--; fence(me) }
 	fi;
 	attempt();
-	atomic { contended = true; seen = 0; ok = false };
+	atomic { seen = 0; ok = false };
 
 stay_awake: /* ml_contend() */
 	do
@@ -365,10 +467,14 @@ stay_awake: /* ml_contend() */
 		:: !first && !ok -> break
 		:: else -> first = false
 		fi;
+#ifdef NO_BARRIER
+		judge_queue();
+#else
 		if
 		:: woken -> ok = false
 		:: else -> find_older()
 		fi;
+#endif
 		if
 		:: !ok -> attempt(); arm()
 		:: else
@@ -376,15 +482,32 @@ stay_awake: /* ml_contend() */
 		if
 		:: ok ->
 			/* ml_park(). Whoever else changes the state clears PARKED. */
-			d_step { woken = false; ok = false; seen = 0; asleep[me] = (state[me] & PARKED) != 0 };
+			d_step {
+#ifdef NO_BARRIER
+				ticket_ahead = (second_look -> oldest : 0);
+				oldest = 0; timed_out = false; stalled = false;
+#endif
+				woken = false; ok = false; seen = 0;
+				asleep[me] = (state[me] & PARKED) != 0
+			};
 			if
+#ifdef NO_BARRIER
+			:: atomic { asleep[me] && second_look && !in_flight[me] -> asleep[me] = false };
+				if
+				:: atomic { state[me] & PARKED -> second_look = false; timed_out = true }
+				:: !(state[me] & PARKED) -> break
+				fi
+#endif
 			:: !asleep[me] -> break
 			:: atomic { me == TIMED -> asleep[me] = false }; goto give_up
-			:: me == TIMED -> !asleep[me]; break /* its deadline is far off */
+			:: me == TIMED && LONG_SLEEP -> !asleep[me]; break /* its deadline is far off */
 			fi
 		:: else
 		fi
 	od;
+#ifdef NO_BARRIER
+	atomic { timed_out = false; stalled = false; oldest = 0; ticket_ahead = 0 };
+#endif
 	if
 	:: me == TIMED -> goto give_up
 	:: become_heir(); goto stay_awake
@@ -407,6 +530,12 @@ give_up: /* the end of ml_contend(), then ml_withdraw() */
 	goto wake_up;
 
 acquired:
+#ifdef TURN
+	if
+	:: queued -> queue_leave(); atomic { seen = 0; ok = false }; wake_elsewhere() /* begin_turn() */
+	:: else
+	fi;
+#endif
 	atomic { set_state(me, 0); ticket[me] = 0; forget() }; /* ml_queue_leave() */
 
 exit:	/* A second holder would have changed the word, or be about to have it changed. */
@@ -415,7 +544,7 @@ exit:	/* A second holder would have changed the word, or be about to have it cha
 	:: !poll[me] && plain -> /* marklock_fast_exit() */
 		d_step { assert(HOLDER(word) == me); unlock_buffered[me] = true; plain = false }
 	:: !poll[me] && record[me] -> clear_buffered[me] = true
-	:: else -> /* ml_release() and low_after(): any quiet hold may be the last of QUIET_MAX */
+	:: else -> /* marklock_slow_exit() or ml_release(): any quiet hold may be the last */
 		atomic {
 			assert(HOLDER(word) == me);
 			must_wake = (word & CONTENDED) != 0;
@@ -473,6 +602,15 @@ proctype hasher()
 }
 #endif
 
+#ifdef KICK
+proctype kicker()
+{
+	bool ok;
+
+	kick(KICK)
+}
+#endif
+
 proctype memory(byte t)
 {
 end:	do
@@ -495,6 +633,9 @@ init
 			run memory(t);
 			run thread(t, (t == 1 -> AGAIN : ROUNDS))
 		};
+#ifdef KICK
+		run kicker();
+#endif
 #ifdef HASH
 		run hasher()
 #endif

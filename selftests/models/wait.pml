@@ -206,16 +206,16 @@ inline wake()
 			asleep[t] = 0;
 			chosen[t] = t != 0;
 			ok = t != 0;
-			t = (!t || t == limit -> limit : 0);
-			limit = 0
+			t = (t -> t : limit);
+			limit = t != limit /* it chose another */
 		};
 		if
-		:: ok && t -> crown(); break
-		:: ok && !t -> break
+		:: ok && !limit -> crown(); break
+		:: atomic { ok && limit -> limit = 0 }; kick(t); break
 		:: else
 		fi;
 #endif
-		d_step {
+		d_step { /* wake_sleeper() */
 			ok = unchanged[me] == t;
 			if
 			:: ok -> set_state(t, state[t] & ~PARKED); unchanged[me] = t
@@ -330,10 +330,13 @@ proctype waiter(byte me) provided (dead != _pid)
 		fi
 	od;
 
-	/* ml_attempt() and ml_contend(). A contender answers for the others until it has the lock. */
+	/*
+	 * ml_attempt() and ml_contend(). A contender answers for the others until it has the lock.
+	 * After ml_should_defer() it may pass a free lock by.
+	 */
 	if
 	:: d_step { FREE -> take() }
-	:: d_step { !FREE -> set_state(me, state[me] & ~PARKED | HEIR) };
+	:: d_step { set_state(me, state[me] & ~PARKED | HEIR) };
 		d_step { FREE -> take() }
 	fi;
 
