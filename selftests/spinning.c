@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * When a thread spins, and that it sleeps properly when it does not. Time on the test's clock moves
+ * only when the library reads it, so the readings before a sleep measure the spinning exactly.
+ */
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "support/one_lock.h"
+
+#define TICK_NS 100
+
+static __thread bool counting;
+static __thread unsigned int readings;
+static __thread int policy = SCHED_OTHER;
+static atomic_int spun_ns;
+
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	static int (*real)(clockid_t, struct timespec *);
+
+	if (counting) {
+		*tp = (struct timespec){ 1, (long)readings++ * TICK_NS };
+		return 0;
+	}
+	if (!real)
+		real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
+	return real(clock_id, tp);
+}
+
+/* Stands in for a real-time policy, which needs privilege. */
+int sched_getscheduler(pid_t pid __attribute__((unused)))
+{
+	return policy;
+}
+
+static void before_sleep(void *unused __attribute__((unused)))
+{
+	if (counting)
+		spun_ns = (int)readings * TICK_NS;
+	counting = false;
+}
+
+static int enter_counting(marklock_t *lock)
+{
+	counting = true;
+	return marklock_enter(lock);
+}
+
+static int wait_counting(marklock_t *lock)
+{
+	return enter_counting(lock) ?: marklock_wait(lock);
+}
+
+static int become_realtime(marklock_t *unused __attribute__((unused)))
+{
+	policy = SCHED_FIFO;
+	return 0;
+}
+
+static bool asleep(pid_t tid)
+{
+	char path[64], line[256] = "";
+	FILE *stat;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+	stat = fopen(path, "re");
+	require(stat && fgets(line, sizeof(line), stat));
+	fclose(stat);
+	return strstr(line, ") S ");
+}
+
+/* How long @fn spins on a lock whose holder, if it has one, is asleep. */
+static int spin_of(actor_fn *fn, bool held, bool realtime)
+{
+	static const struct marklock_hooks hooks = { .before = before_sleep };
+	struct actor *holder = actor_start(NULL, ACTOR_THREAD);
+	struct actor *spinner = actor_start(NULL, ACTOR_THREAD);
+	marklock_t *lock;
+
+	arena_open(false, sizeof(*lock), &lock);
+	prepare(lock, MARKLOCK_INFLATED);
+	marklock_set_hooks(&hooks);
+	require(!held || !actor_call(holder, marklock_enter, lock));
+	require(!realtime || !actor_call(spinner, become_realtime, NULL));
+	AWAIT(asleep(actor_tid(holder)));
+
+	spun_ns = 0;
+	actor_begin(spinner, fn, lock);
+	AWAIT(spun_ns);
+	return spun_ns;
+}
+
+TEST(only_the_module_knows_that_the_holder_is_off_its_cpu)
+{
+	int spun = spin_of(enter_counting, true, false);
+
+	if (strcmp(marklock_backend(), "module")) {
+		EXPECT_GE(spun, 16000);
+		EXPECT_LT(spun, 20000);
+	} else {
+		EXPECT_LT(spun, 4000);
+	}
+}
+
+TEST(a_realtime_thread_does_not_spin_blind)
+{
+	EXPECT_LE(spin_of(enter_counting, true, true), 3 * TICK_NS);
+	EXPECT_LE(spin_of(wait_counting, false, true), 3 * TICK_NS);
+	EXPECT_GE(spin_of(wait_counting, false, false), 64000);
+}
+
+TEST_F(one_lock, a_blocked_thread_seldom_wakes)
+{
+	struct timespec later = after_ms(CLOCK_MONOTONIC, 300);
+
+	actor_in(self, marklock_enter, 0);
+	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &later));
+	/* A second look, and rechecks after 50 and 150 ms. */
+	EXPECT_LE(stats_of(self->region).parks, 4);
+}
+
+TEST_HARNESS_MAIN
