@@ -193,7 +193,8 @@ static int stay_awake(struct contention *c)
 		return spin(c);
 
 	rivals = ml_queue_rivals(op->me, op->offset);
-	if (c->woken ? rivals.oldest_heir < op->me->slot->ticket : rivals.oldest != ML_NEVER)
+	if (c->woken ? rivals.oldest_heir < op->me->slot->ticket :
+		       rivals.oldest_answering != ML_NEVER)
 		return EBUSY;
 	return stand_by(c);
 }
@@ -255,7 +256,7 @@ static int sleep_in_queue(struct contention *c)
 
 	while (c->now < c->deadline) {
 		u32 old, state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
-		u64 oldest = ml_queue_rivals(op->me, op->offset).oldest;
+		u64 oldest = ml_queue_rivals(op->me, op->offset).oldest_answering;
 		bool behind = oldest < op->me->slot->ticket;
 		bool stalled = verdict == EOWNERDEAD ||
 			       (verdict == ETIMEDOUT && (!behind || oldest == ticket_ahead));

@@ -135,6 +135,10 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 		return reenter(&op);
 
 	err = ml_record_add(op.me->domain, op.me->id, op.offset, &op.record);
+	if (unlikely(err)) {
+		ml_orphans_sweep(op.me);
+		err = ml_record_add(op.me->domain, op.me->id, op.offset, &op.record);
+	}
 	if (unlikely(err))
 		return err;
 

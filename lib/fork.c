@@ -39,19 +39,8 @@ static void before_fork(void)
 
 	pthread_mutex_lock(&ml_regions_lock);
 	pthread_mutex_lock(&ml_threads_lock);
-	for (struct marklock_region *region = ml_regions; region; region = region->next) {
-		if (!region->read_only)
-			ml_presence_fork(region);
-	}
+	ml_regions_fork();
 	urcu_bp_before_fork();
-}
-
-static void regions_forked(bool child)
-{
-	for (struct marklock_region *region = ml_regions; region; region = region->next) {
-		if (!region->read_only)
-			ml_presence_forked(region, child);
-	}
 }
 
 static void in_parent(void)
@@ -59,8 +48,8 @@ static void in_parent(void)
 	ML_SHIELD;
 
 	urcu_bp_after_fork_parent();
-	regions_forked(false);
 	pthread_mutex_unlock(&ml_threads_lock);
+	ml_regions_forked(false);
 	pthread_mutex_unlock(&ml_regions_lock);
 }
 
@@ -73,10 +62,9 @@ static void in_child(void)
 	if (ml_private.header)
 		restamp();
 	ml_threads_forked();
-	regions_forked(true);
 	pthread_mutex_unlock(&ml_threads_lock);
-	/* A recursive mutex knows its owner by a thread ID, which has changed. */
-	ml_regions_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	ml_regions_forked(true);
+	pthread_mutex_unlock(&ml_regions_lock);
 }
 
 static void register_handlers(void)

@@ -61,6 +61,30 @@ int ml_slot_bury(const struct ml_domain *domain, struct marklock_slot *slot)
 	return 0;
 }
 
+/* Make room in a region's spill table: a program may have wiped the locks that the dead held. */
+void ml_orphans_sweep(struct ml_member *me)
+{
+	const struct ml_domain *domain = me->domain;
+
+	for (size_t i = domain->region ? ml_spill_used(domain) : 0; i--;) {
+		struct marklock_record *record = &domain->spill[i];
+		u32 thread = load_relaxed(&record->thread);
+		u64 key;
+
+		if (!thread || ml_alive(domain, thread))
+			continue;
+
+		/* As in recover(), which says why. */
+		store_relaxed(&me->slot->suspect, thread);
+		full_fence(); /* pairs with the one in scrub() */
+		key = load_relaxed(&record->key);
+		if (key && !ml_alive(domain, thread) &&
+		    !orphan_needed(domain, thread, key >> MARKLOCK_KEY_SHIFT, key))
+			ml_spill_remove(record, thread);
+	}
+	store_release(&me->slot->suspect, 0);
+}
+
 /* Work out afresh which generations of @slot are tainted, and drop the orphans of no use. */
 static void scrub(const struct ml_domain *domain, struct marklock_slot *slot)
 {

@@ -3,7 +3,7 @@
  * Who uses a region, as the kernel knows it: locks on single bytes of its file. They vanish with
  * their process, at an exec, and in a copy or a reboot, and they know nothing of PIDs.
  *
- *	GATE		shared while joining; exclusive for the first opener and the last closer
+ *	GATE		shared while joining; exclusive for the first opener and for closers
  *	USERS		shared by every process that has the region open
  *	CLAIMS + slot	exclusive while a thread claims that slot
  *	PULSES + thread	shared for as long as the thread has its slot
@@ -142,16 +142,20 @@ void ml_gate_leave(struct marklock_region *region)
 		lock_byte(region->lock_fd, F_OFD_SETLK, F_UNLCK, GATE);
 }
 
-/* Stop being a user. True if none is left, and then nobody can come until ml_gate_leave(). */
+/*
+ * Stop being a user. True if none is left, and then nobody can come until ml_gate_leave(). The gate
+ * comes first, or an opener could find no user and a region that is not yet marked as closed.
+ */
 bool ml_gate_enter_last(struct marklock_region *region)
 {
+	bool gated;
+
 	if (region->shares_locks || !ml_file_is(region, region->lock_fd))
 		return false;
 
+	gated = !lock_byte(region->lock_fd, F_OFD_SETLKW, F_WRLCK, GATE);
 	lock_byte(region->lock_fd, F_OFD_SETLK, F_UNLCK, USERS);
-	return !byte_locked(region, USERS) &&
-	       !lock_byte(region->lock_fd, F_OFD_SETLKW, F_WRLCK, GATE) &&
-	       !byte_locked(region, USERS);
+	return gated && !byte_locked(region, USERS);
 }
 
 /* Processes that share a description can exclude each other only with the older kind of lock. */

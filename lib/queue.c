@@ -154,7 +154,7 @@ bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 
 struct ml_rivals ml_queue_rivals(struct ml_member *me, u64 lock)
 {
-	struct ml_rivals rivals = { ML_NEVER, ML_NEVER, { .ticket = ML_NEVER } };
+	struct ml_rivals rivals = { ML_NEVER, ML_NEVER, ML_NEVER, { .ticket = ML_NEVER } };
 
 	ml_for_each_queued(scan, me->domain, me, lock) {
 		const struct ml_queued *at = &scan.at;
@@ -167,5 +167,6 @@ struct ml_rivals ml_queue_rivals(struct ml_member *me, u64 lock)
 		if ((at->state & MARKLOCK_STATE_PARKED) && at->ticket < rivals.sleeper.ticket)
 			rivals.sleeper = *at;
 	}
+	rivals.oldest_answering = min_u64(rivals.oldest_heir, rivals.sleeper.ticket);
 	return rivals;
 }

@@ -38,6 +38,7 @@ struct ml_scan {
 struct ml_rivals {
 	u64 oldest;		  /* ticket; ML_NEVER if there is none */
 	u64 oldest_heir;	  /* likewise */
+	u64 oldest_answering;	  /* of heirs and sleepers; one that is neither may be stopped */
 	struct ml_queued sleeper; /* the oldest that is parked; no slot if there is none */
 };
 

@@ -9,8 +9,9 @@
 #include "settings.h"
 #include "slot.h"
 
-pthread_mutex_t ml_regions_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-struct marklock_region *ml_regions;
+pthread_mutex_t ml_regions_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t open_finished = PTHREAD_COND_INITIALIZER;
+static struct marklock_region *regions;
 
 /* Under ml_threads_lock. */
 void ml_region_put(struct marklock_region *region)
@@ -33,12 +34,11 @@ static void region_put_unlocked(struct marklock_region *region)
 	pthread_mutex_unlock(&ml_threads_lock);
 }
 
-static int count_open(struct marklock_region *region)
+static void count_open(struct marklock_region *region)
 {
 	pthread_mutex_lock(&ml_threads_lock);
 	region->opens++;
 	pthread_mutex_unlock(&ml_threads_lock);
-	return 0;
 }
 
 /* Under ml_threads_lock. */
@@ -67,22 +67,32 @@ static void set_phase(struct marklock_region *region, enum marklock_phase phase)
 static int first_open(struct marklock_region *region, const struct marklock_region_options *options)
 {
 	struct marklock_header *header = region->domain.header;
-	enum marklock_opening how = MARKLOCK_OPEN_UNCLEAN;
+	enum marklock_opening how = MARKLOCK_OPEN_NEW;
 
-	if (header->phase == MARKLOCK_PHASE_NEW) {
-		how = MARKLOCK_OPEN_NEW;
-	} else if (header->phase == MARKLOCK_PHASE_CLOSED) {
-		how = MARKLOCK_OPEN_REOPENED;
+	if (!options->first_open && (header->owed & MARKLOCK_OWED_FINISH))
+		return ml_fail(
+			EAGAIN,
+			"the region's first-open callback did not finish, and has to run again");
+
+	if (header->phase == MARKLOCK_PHASE_OPEN)
+		header->owed |= MARKLOCK_OWED_REPAIR;
+	if (header->phase == MARKLOCK_PHASE_CLOSED)
 		set_phase(region, MARKLOCK_PHASE_OPEN);
-	}
+	if (header->phase != MARKLOCK_PHASE_NEW)
+		how = header->owed ? MARKLOCK_OPEN_UNCLEAN : MARKLOCK_OPEN_REOPENED;
 
 	ml_slots_sweep(&region->domain);
 	header->backend = region->domain.backend->id;
 	if (options->first_open) {
-		int err = options->first_open(region, how, options->arg);
+		int err;
 
-		if (err)
+		header->owed |= MARKLOCK_OWED_FINISH;
+		err = options->first_open(region, how, options->arg);
+		if (err) {
+			ml_member_abandon(&region->domain);
 			return ml_fail(err, "the region's first-open callback returned %d", err);
+		}
+		header->owed = 0;
 	}
 	if (how == MARKLOCK_OPEN_NEW)
 		set_phase(region, MARKLOCK_PHASE_OPEN);
@@ -100,34 +110,28 @@ static int choose_backend(struct marklock_region *region, bool alone)
 	return 0;
 }
 
-static void unlist(struct marklock_region *region)
+/* Take a region out of the process's tables. */
+static void unlist(struct marklock_region *region, bool has_ranges)
 {
-	struct marklock_region **link = &ml_regions;
+	struct marklock_region **link = &regions;
 
 	while (*link != region)
 		link = &(*link)->next;
 	*link = region->next;
+	if (has_ranges)
+		ml_ranges_remove(region);
 }
 
-static int list(struct marklock_region *region)
-{
-	int err = ml_ranges_add(region);
-
-	if (err)
-		return err;
-	region->next = ml_regions;
-	ml_regions = region;
-	return count_open(region);
-}
-
-/* Stop using the region. The tables stay mapped until the last thread has left them. */
+/* Stop using an unlisted region. Its tables stay mapped until the last thread has left them. */
 static void depart(struct marklock_region *region, bool cleanly)
 {
+	pthread_mutex_unlock(&ml_regions_lock);
 	if (!region->read_only) {
 		if (ml_gate_enter_last(region) && cleanly)
 			set_phase(region, MARKLOCK_PHASE_CLOSED);
 		ml_gate_leave(region);
 	}
+	pthread_mutex_lock(&ml_regions_lock);
 	ml_file_unmap_data(region);
 	region_put_unlocked(region);
 }
@@ -138,46 +142,76 @@ static int region_close(struct marklock_region *region, bool cleanly)
 
 	if (err || region->opens)
 		return err;
-	unlist(region);
-	ml_ranges_remove(region);
+	unlist(region, true);
 	depart(region, cleanly);
 	return 0;
+}
+
+static int pass_gate(struct marklock_region *region, const char *path, bool *alone)
+{
+	int err = ml_presence_start(region, path);
+
+	if (err)
+		return err;
+	pthread_mutex_unlock(&ml_regions_lock);
+	err = ml_gate_enter(region, alone);
+	pthread_mutex_lock(&ml_regions_lock);
+	return err;
 }
 
 static int region_start(struct marklock_region *region, const char *path,
 			const struct marklock_region_options *options)
 {
 	bool alone = false;
-	int err = 0;
+	int err = region->read_only ? 0 : pass_gate(region, path, &alone);
 
-	if (!region->read_only)
-		err = ml_presence_start(region, path) ?: ml_gate_enter(region, &alone);
 	if (!err)
 		err = ml_file_map(region, path ?: "the region", options, alone);
 	if (!err)
-		err = choose_backend(region, alone) ?: list(region);
+		err = choose_backend(region, alone) ?: ml_ranges_add(region);
 	if (err) {
+		unlist(region, false);
+		/* Two joiners that fail at once would each wait for the other's share of the gate. */
+		if (!alone)
+			ml_gate_leave(region);
 		depart(region, false);
 		return err;
 	}
+	count_open(region);
 
-	err = alone ? first_open(region, options) : 0;
-	if (err && !region_close(region, false))
-		return err;
-	/* A callback that fails with a lock held leaves the region open. */
-	if (!region->read_only)
+	if (alone) {
+		pthread_mutex_unlock(&ml_regions_lock);
+		err = first_open(region, options);
+		pthread_mutex_lock(&ml_regions_lock);
+	}
+	region->opening = false;
+	/* This close fails only if the callback has left another thread with a lock. */
+	if ((!err || region_close(region, false)) && !region->read_only)
 		ml_gate_leave(region);
 	return err;
+}
+
+static bool opening_elsewhere(const struct marklock_region *region)
+{
+	return region->opening && !pthread_equal(region->opener, pthread_self());
 }
 
 /* A thread has one identity in a file, so a second open gives the first handle. */
 static struct marklock_region *find_open(const struct marklock_region *like)
 {
-	struct marklock_region *region = ml_regions;
+	struct marklock_region *region = regions;
 
-	while (region && (region->device != like->device || region->inode != like->inode ||
-			  region->read_only != like->read_only))
-		region = region->next;
+	while (region) {
+		if (region->device != like->device || region->inode != like->inode ||
+		    region->read_only != like->read_only) {
+			region = region->next;
+		} else if (opening_elsewhere(region)) {
+			pthread_cond_wait(&open_finished, &ml_regions_lock);
+			region = regions;
+		} else {
+			break;
+		}
+	}
 	return region;
 }
 
@@ -196,12 +230,17 @@ static int region_open(const char *path, const struct marklock_region_options *o
 		.fd = -1,
 		.lock_fd = -1,
 		.references = 1,
+		.opening = true,
+		.opener = pthread_self(),
 	};
 
 	err = ml_file_open(region, path, options);
 	same = err ? NULL : find_open(region);
 	if (!err && !same) {
+		region->next = regions;
+		regions = region;
 		err = region_start(region, path, options);
+		pthread_cond_broadcast(&open_finished);
 		*result = err ? NULL : region;
 		return err;
 	}
@@ -251,11 +290,42 @@ int marklock_region_close(marklock_region_t *region)
 	ML_SHIELD;
 
 	pthread_mutex_lock(&ml_regions_lock);
-	for (open = ml_regions; open && open != region;)
+	for (open = regions; open && open != region;)
 		open = open->next;
-	err = open ? region_close(region, true) : ml_fail(EINVAL, "the region is not open");
+	err = open && !open->opening ? region_close(region, true) :
+				       ml_fail(EINVAL, "the region is not open");
 	pthread_mutex_unlock(&ml_regions_lock);
 	return err;
+}
+
+void ml_regions_fork(void)
+{
+	for (struct marklock_region *region = regions; region; region = region->next) {
+		if (!region->read_only && !opening_elsewhere(region))
+			ml_presence_fork(region);
+	}
+}
+
+/* A child has no thread to finish an open that another had begun, so it drops that region. */
+void ml_regions_forked(bool child)
+{
+	struct marklock_region *region, *next;
+
+	for (region = regions; region; region = next) {
+		next = region->next;
+		if (!opening_elsewhere(region)) {
+			region->opening &= !child;
+			if (!region->read_only)
+				ml_presence_forked(region, child);
+		} else if (child) {
+			unlist(region, region->opens);
+			region->anchor = NULL;
+			ml_file_unmap_data(region);
+			region_put_unlocked(region);
+		}
+	}
+	if (child)
+		open_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
 void *marklock_region_data(marklock_region_t *region)

@@ -26,12 +26,15 @@ struct marklock_region {
 
 	u32 opens;	/* changes under both ml_regions_lock and ml_threads_lock */
 	u32 references; /* under ml_threads_lock: one while it is open, and one for each member */
-	struct marklock_region *next; /* while open, under ml_regions_lock */
+
+	/* Under ml_regions_lock. */
+	struct marklock_region *next; /* from the start of its open until its close */
+	bool opening;
+	pthread_t opener;
 };
 
-/* Recursive, since a first-open callback runs under it. Taken before ml_threads_lock. */
+/* Taken before ml_threads_lock, and never held while waiting for a process or a callback. */
 extern pthread_mutex_t ml_regions_lock;
-extern struct marklock_region *ml_regions;
 
 static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
 {
@@ -40,6 +43,8 @@ static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
 
 /* region.c */
 void ml_region_put(struct marklock_region *region);
+void ml_regions_fork(void);
+void ml_regions_forked(bool child);
 
 /* file.c */
 int ml_file_open(struct marklock_region *region, const char *path,

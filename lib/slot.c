@@ -183,10 +183,12 @@ int ml_slot_claim(struct ml_member *me)
 }
 
 /*
+ * Leave the slot FREE, or DEAD with whatever it holds.
+ *
  * The vigil is on the thread's robust list until it is unlocked, so nobody may claim the slot
  * before that. If the thread dies in between, a probe finds it. False as for ml_vigil_stop().
  */
-bool ml_slot_release(struct ml_member *me)
+bool ml_slot_release(struct ml_member *me, u32 status)
 {
 	struct marklock_slot *slot = me->slot;
 	bool released = ml_vigil_stop(me->domain, slot);
@@ -194,7 +196,7 @@ bool ml_slot_release(struct ml_member *me)
 	if (released) {
 		store_relaxed(&me->domain->header->cursor, (me->id & ML_MAX_THREADS) - 1);
 		/* Pairs with the acquire in ml_occupant(). */
-		store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+		store_release(&slot->life, life_of(me->identity, status));
 	}
 	me->domain->backend->detach(me);
 	return released;

@@ -71,7 +71,7 @@ static inline bool ml_alive(const struct ml_domain *domain, u32 thread)
 void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot);
 void ml_slots_sweep(struct ml_domain *domain);
 int ml_slot_claim(struct ml_member *me);
-bool ml_slot_release(struct ml_member *me);
+bool ml_slot_release(struct ml_member *me, u32 status);
 void ml_slot_inherit(struct ml_member *me);
 
 /* vigil.c */
@@ -79,6 +79,7 @@ int ml_vigil_start(struct marklock_slot *slot);
 bool ml_vigil_stop(const struct ml_domain *domain, struct marklock_slot *slot);
 
 /* orphan.c */
+void ml_orphans_sweep(struct ml_member *me);
 int ml_slot_bury(const struct ml_domain *domain, struct marklock_slot *slot);
 bool ml_slot_next_incarnation(const struct ml_domain *domain, struct marklock_slot *slot,
 			      u64 *incarnation);

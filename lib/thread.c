@@ -36,7 +36,8 @@ struct ml_thread *ml_thread_next(u32 *cursor)
 }
 
 enum parting {
-	LEAVING, /* the thread itself, holding nothing */
+	LEAVING,    /* the thread itself, holding nothing */
+	ABANDONING, /* the thread itself, as if it had died there */
 	DEAD,
 	FORKED, /* the slot and the anchor are the parent's */
 };
@@ -48,7 +49,8 @@ static void member_remove(struct ml_member **link, enum parting how)
 	*link = member->next;
 	ml_views_forget(member->thread, member);
 	/* Then the mapping can never go. */
-	if (how == LEAVING && !ml_slot_release(member))
+	if ((how == LEAVING || how == ABANDONING) &&
+	    !ml_slot_release(member, how == LEAVING ? MARKLOCK_LIFE_FREE : MARKLOCK_LIFE_DEAD))
 		member->domain->region->references++;
 	if (how == FORKED)
 		member->domain->region->anchor = NULL;
@@ -64,7 +66,7 @@ static void thread_free(struct ml_thread *thread, enum parting how)
 		member_remove(&thread->private.next, how);
 	if (how == LEAVING) {
 		ml_views_forget(thread, &thread->private);
-		ml_slot_release(&thread->private);
+		ml_slot_release(&thread->private, MARKLOCK_LIFE_FREE);
 	}
 	*thread_entry(thread) = NULL;
 	free(thread);
@@ -220,6 +222,21 @@ int ml_member_of(struct ml_domain *domain, struct ml_member **member)
 {
 	*member = ml_member_existing(domain);
 	return *member ? 0 : member_join(domain, member);
+}
+
+/* The next holder of each lock that the caller has in a region will get EOWNERDEAD. */
+void ml_member_abandon(const struct ml_domain *domain)
+{
+	struct ml_member **link;
+
+	if (!ml_member_existing(domain))
+		return;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	for (link = &ml_self->private.next; (*link)->domain != domain;)
+		link = &(*link)->next;
+	member_remove(link, ABANDONING);
+	pthread_mutex_unlock(&ml_threads_lock);
 }
 
 /* A thread that has released the word, and not yet its record, is out of the region already. */

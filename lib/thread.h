@@ -60,6 +60,7 @@ extern ML_TLS struct ml_thread *ml_self;
 /* thread.c */
 int ml_member_of(struct ml_domain *domain, struct ml_member **member);
 struct ml_member *ml_member_existing(const struct ml_domain *domain);
+void ml_member_abandon(const struct ml_domain *domain);
 struct ml_thread *ml_thread_next(u32 *cursor);
 int ml_threads_leave(struct ml_domain *domain, int (*if_idle)(struct marklock_region *region));
 void ml_threads_forked(void);

@@ -55,7 +55,7 @@ static int watch_lock(struct wait *w, enum ml_scrutiny scrutiny, u32 *holder)
 	int err = ML_RETRY;
 
 	*holder = 0;
-	if (ml_queue_rivals(op->me, op->offset).oldest != ML_NEVER)
+	if (ml_queue_rivals(op->me, op->offset).oldest_answering != ML_NEVER)
 		return EBUSY;
 
 	op->scrutiny = scrutiny;

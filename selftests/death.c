@@ -221,6 +221,23 @@ TEST_F(processes, a_stopped_contender_delays_nobody)
 	EXPECT_EQ(0, actor_result(stopped));
 }
 
+TEST_F(processes, a_stopped_waiter_with_a_notify_delays_nobody)
+{
+	marklock_t *lock = self->one.lock;
+
+	actor_stop(actor_in(&self->one, enter_and_wait, WAITING));
+	ASSERT_EQ(0, enter_and_notify(lock));
+	for (int round = 0; round < 3; round++) {
+		struct actor *next;
+
+		ASSERT_EQ(0, marklock_enter(lock));
+		next = actor_in(&self->one, touch, ENTERING);
+		ASSERT_EQ(0, marklock_exit(lock));
+		EXPECT_EQ(0, actor_status(next));
+		ASSERT_EQ(0, actor_result(next));
+	}
+}
+
 TEST_F(processes, a_stopped_holder_is_not_dead)
 {
 	struct actor *holder = actor_in(&self->one, marklock_enter, 0);

@@ -442,9 +442,9 @@ TEST_F_TIMEOUT(victim, meets_each_fate_at_each_instruction, 1800)
 	/* The module runs in an emulator. */
 	size_t samples = has_bias(region) ? 12 : 400;
 
+	require(count);
 	for (enum fate fate = KILL; fate <= EXEC; fate++) {
-		size_t stride = chosen ?:
-					 sparseness[fate] * (1 + count / samples);
+		size_t stride = chosen ?: sparseness[fate] * (1 + count / samples);
 
 		for (size_t i = next_random(&seed) % stride % count; i < count; i += stride) {
 			int gone;

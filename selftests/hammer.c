@@ -155,7 +155,7 @@ TEST_F(hammer, counts_exactly_through_every_call_and_signals)
 {
 	run(self->board, variant->processes, 6, 30000, mix);
 	ASSERT_EQ(0, setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
-	EXPECT_EQ(self->board->expected, total(self->board));
+	EXPECT_EQ(atomic_load(&self->board->expected), total(self->board));
 	EXPECT_GT(total(self->board), 6 * 30000 / 3);
 }
 

@@ -68,6 +68,30 @@ TEST(holds)
 	}
 }
 
+static int enter_4096(marklock_t *locks)
+{
+	int err = 0;
+
+	for (int i = 0; i < 4096 && !err; i++)
+		err = marklock_enter(&locks[i]);
+	return err;
+}
+
+TEST(wiped_locks_of_the_dead_count_no_longer)
+{
+	marklock_region_t *region;
+	marklock_t *locks = open_limited((struct marklock_region_options){ .max_holds = 4096 },
+					 &region);
+
+	for (int round = 0; round < 5; round++) {
+		struct actor *victim = actor_start(region, ACTOR_THREAD);
+
+		ASSERT_EQ(0, actor_call(victim, enter_4096, locks));
+		actor_kill(victim);
+		memset(locks, 0, 4096 * sizeof(*locks));
+	}
+}
+
 TEST(a_million_private_holds)
 {
 	const int count = 1000000;

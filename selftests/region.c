@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Opening, joining, reopening and closing regions. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -19,6 +20,7 @@
 struct openings {
 	atomic_int calls;
 	atomic_int how;
+	atomic_int unclean;
 	atomic_bool hold; /* the callback does not return while this is set */
 	int result;
 };
@@ -36,6 +38,7 @@ static int note_opening(marklock_region_t *region, enum marklock_opening how, vo
 
 	require(marklock_region_size(region) == SIZE);
 	seen->how = how;
+	seen->unclean += how == MARKLOCK_OPEN_UNCLEAN;
 	seen->calls++;
 	AWAIT(!seen->hold);
 	return seen->result;
@@ -245,9 +248,69 @@ TEST_F(file, first_open_can_fail)
 	EXPECT_EQ(2, self->seen->calls);
 }
 
+static int fail_holding(marklock_region_t *region, enum marklock_opening how, void *arg)
+{
+	return note_opening(region, how, arg)			    ?:
+		       marklock_enter(marklock_region_data(region)) ?:
+								      EDOM;
+}
+
+TEST_F(file, a_failed_first_open_lets_nobody_in)
+{
+	marklock_region_t *region;
+
+	self->options.first_open = fail_holding;
+	EXPECT_EQ(EDOM, marklock_region_open_with(self->path, &self->options, &region));
+	EXPECT_EQ(EAGAIN, marklock_region_open(self->path, 0, &region));
+	EXPECT_EQ(EOWNERDEAD, marklock_region_open_with(self->path, &self->options, &region));
+	EXPECT_EQ(MARKLOCK_OPEN_NEW, self->seen->how);
+	EXPECT_EQ(2, self->seen->calls);
+}
+
+TEST_F(file, stays_unclean_until_a_callback_has_seen_it)
+{
+	marklock_region_t *region;
+
+	crash(start_holder(self));
+	ASSERT_EQ(0, marklock_region_open(self->path, 0, &region));
+	ASSERT_EQ(0, marklock_region_close(region));
+	ASSERT_EQ(0, marklock_region_close(open_file(self)));
+	EXPECT_EQ(MARKLOCK_OPEN_UNCLEAN, self->seen->how);
+	open_file(self);
+	EXPECT_EQ(MARKLOCK_OPEN_REOPENED, self->seen->how);
+}
+
+static void *open_in_thread(void *self)
+{
+	return open_file(self);
+}
+
+TEST_F(file, a_slow_first_open_holds_up_no_fork_and_no_other_region)
+{
+	void *first, *second;
+	pthread_t threads[2];
+	marklock_t *other;
+	pid_t child;
+
+	self->seen->hold = true;
+	ASSERT_EQ(0, pthread_create(&threads[0], NULL, open_in_thread, self));
+	AWAIT(self->seen->calls == 1);
+	ASSERT_EQ(0, pthread_create(&threads[1], NULL, open_in_thread, self));
+
+	EXPECT_EQ(0, marklock_region_close(arena_open(true, 4096, &other)));
+	child = start_opener(self);
+	AWAIT(someone_waits_for(self->path));
+
+	self->seen->hold = false;
+	ASSERT_EQ(0, pthread_join(threads[0], &first) ?: pthread_join(threads[1], &second));
+	EXPECT_EQ(first, second);
+	EXPECT_EQ(0, child_status(child));
+	EXPECT_EQ(1, self->seen->calls);
+}
+
 static void open_count_close(void *arg, unsigned int index __attribute__((unused)))
 {
-	for (int i = 0; i < 25; i++) {
+	for (int i = 0; i < 100; i++) {
 		marklock_region_t *region = open_file(arg);
 		marklock_t *lock = marklock_region_data(region);
 
@@ -260,8 +323,8 @@ static void open_count_close(void *arg, unsigned int index __attribute__((unused
 TEST_F(file, openers_and_closers_race)
 {
 	run_together(4, true, open_count_close, self);
-	EXPECT_EQ(100, ((marklock_t *)marklock_region_data(open_file(self)))[1].word);
-	EXPECT_EQ(MARKLOCK_OPEN_REOPENED, self->seen->how);
+	EXPECT_EQ(400, ((marklock_t *)marklock_region_data(open_file(self)))[1].word);
+	EXPECT_EQ(0, self->seen->unclean);
 }
 
 TEST_F(file, a_forked_child_keeps_it_open)

@@ -83,9 +83,9 @@ int marklock_cond_notify_all(marklock_cond_t *cond);
 /* Regions: memory in which locks work between processes. */
 
 enum marklock_opening {
-	MARKLOCK_OPEN_NEW,	/* no first-open callback has ever finished */
+	MARKLOCK_OPEN_NEW,	/* no first opener has ever finished */
 	MARKLOCK_OPEN_REOPENED, /* its last user closed it */
-	MARKLOCK_OPEN_UNCLEAN,	/* its last user did not */
+	MARKLOCK_OPEN_UNCLEAN,	/* some last user did not, since a callback last ran */
 };
 
 /* Zero is the default for every field. The limits count only for the opener that makes the file. */

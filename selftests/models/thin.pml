@@ -119,13 +119,13 @@ inline cas_word(new)
 	word = (ok -> (new) : word)
 }
 
-/* ml_queue_rivals(), a slot at a time. Sets ok if there is a contender older than the caller. */
-inline find_older()
+/* ml_queue_rivals(), a slot at a time. Sets ok if a contender older than the caller has @role. */
+inline find_older(role)
 {
 	atomic { ok = false; t = 1 };
 	do
 	:: d_step { t <= THREADS && !ok ->
-		ok = t != me && state[t] && (!queued || ticket[t] < ticket[me]);
+		ok = t != me && (state[t] & (role)) && (!queued || ticket[t] < ticket[me]);
 		t = t + (t + 1 == me -> 2 : 1) }
 	:: atomic { t > THREADS || ok -> t = 0; break }
 	od
@@ -272,7 +272,7 @@ inline attempt()
 #if STARVE
 			if
 			:: (seen & HANDOFF) && !entitled -> /* may_inherit() */
-				find_older();
+				find_older(255);
 				if
 				:: ok -> break
 				:: else
@@ -366,7 +366,7 @@ inline judge_queue()
 	atomic { oldest = NEVER; t = (me == 1 -> 2 : 1) };
 	do /* ml_queue_rivals() */
 	:: d_step { t <= THREADS ->
-		oldest = (state[t] && ticket[t] < oldest -> ticket[t] : oldest);
+		oldest = ((state[t] & (PARKED | HEIR)) && ticket[t] < oldest -> ticket[t] : oldest);
 		t = t + (t + 1 == me -> 2 : 1) }
 	:: atomic { t > THREADS ->
 		stalled = timed_out && (oldest > ticket[me] || oldest == ticket_ahead);
@@ -472,7 +472,7 @@ stay_awake: /* ml_contend() */
 #else
 		if
 		:: woken -> ok = false
-		:: else -> find_older()
+		:: else -> find_older(PARKED | HEIR)
 		fi;
 #endif
 		if

@@ -308,7 +308,8 @@ proctype waiter(byte me) provided (dead != _pid)
 		:: else ->
 #if defined(DEATH) && !defined(NO_WATCH)
 			reap(); /* watch_lock() */
-			d_step { find_oldest(i != me && LIVE(i, ENTERING)); ok = !t; t = 0 };
+			d_step { find_oldest(i != me && LIVE(i, ENTERING) && (state[i] & PARKED));
+				 ok = !t; t = 0 };
 			if
 			:: d_step { ok && FREE && (holder || torn) -> take() }; goto acquired
 			:: atomic { !(ok && FREE && (holder || torn)) -> ok = false }

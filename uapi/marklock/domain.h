@@ -49,10 +49,14 @@ struct marklock_format {
 /* Far apart, so that damage does not turn one into another. */
 enum marklock_phase {
 	MARKLOCK_PHASE_MAKING = 0x656b616d, /* "make": only the header exists for certain */
-	MARKLOCK_PHASE_NEW = 0x2077656e,    /* "new ": no first-open callback has finished yet */
+	MARKLOCK_PHASE_NEW = 0x2077656e,    /* "new ": no first opener has finished yet */
 	MARKLOCK_PHASE_OPEN = 0x6e65706f,   /* "open": in use, or left so by a crash */
 	MARKLOCK_PHASE_CLOSED = 0x74756873, /* "shut" */
 };
+
+/* What the next first-open callback has to see to. */
+#define MARKLOCK_OWED_REPAIR 1U /* the region has been unclean since one last finished */
+#define MARKLOCK_OWED_FINISH 2U /* one has started and not finished */
 
 enum marklock_backend_id {
 	MARKLOCK_BACKEND_NONE, /* no first opener has finished */
@@ -96,7 +100,8 @@ struct marklock_header {
 	__u32 nr_classes;
 	__u32 cursor; /* where the search for a free slot starts */
 	__u32 named;  /* a lock has been given a name */
-	__u32 padding[11];
+	__u32 owed;   /* MARKLOCK_OWED_* */
+	__u32 padding[10];
 
 	__aligned_u64 counters[MARKLOCK_COUNTERS];
 	struct marklock_death deaths[1U << MARKLOCK_DEATH_BITS]; /* hashed by lock */
