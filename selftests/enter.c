@@ -51,11 +51,52 @@ TEST_F(one_lock, sleepers_get_it_oldest_first)
 	ASSERT_EQ(0, marklock_exit(self->lock));
 
 	for (int i = 0; i < 4; i++) {
-		AWAIT(info_of(self->lock).depth);
-		ASSERT_EQ(0, actor_result(actors[i]));
+		ASSERT_EQ(0, actor_status(actors[i]));
+		/* It passes the lock on. */
+		EXPECT_TRUE(self->lock->word & MARKLOCK_CONTENDED);
 		EXPECT_EQ(3 - i, info_of(self->lock).contenders);
 		ASSERT_EQ(0, actor_call(actors[i], marklock_exit, self->lock));
 	}
+}
+
+static void dawdle(void *arg)
+{
+	const atomic_bool *racing = arg;
+
+	AWAIT(!*racing);
+}
+
+/* Exit and come straight back, while the contender is slow to wake. */
+static bool overtake(marklock_t *lock, atomic_bool *racing)
+{
+	bool won;
+
+	*racing = true;
+	won = !marklock_exit(lock) && !marklock_try_enter(lock);
+	*racing = false;
+	return won;
+}
+
+TEST_F(one_lock, is_left_to_a_contender_that_was_passed_over)
+{
+	static struct marklock_hooks hooks = { .after = dawdle };
+	struct actor *other;
+	int overtaken = 0;
+
+	hooks.arg = shared_memory(sizeof(atomic_bool));
+	marklock_set_hooks(&hooks);
+	ASSERT_EQ(0, marklock_enter(self->lock));
+	other = actor_in(self, marklock_enter, ENTERING);
+	while (overtake(self->lock, hooks.arg)) {
+		uint64_t turn_over;
+
+		/* Once to become the heir, and once to find that its patience has run out. */
+		ASSERT_LE(++overtaken, 2);
+		ASSERT_EQ(ENTERING, actor_status(other));
+		turn_over = now_ns() + 1000000;
+		AWAIT(now_ns() > turn_over);
+	}
+	EXPECT_EQ(0, actor_status(other));
 }
 
 TEST_F(one_lock, times_out)

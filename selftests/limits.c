@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Limits give EAGAIN before the word is touched, and refused system calls change no promise. */
 #include <seccomp.h>
+#include <signal.h>
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
@@ -117,12 +118,12 @@ TEST(depth)
 	EXPECT_EQ(0, marklock_enter(&lock));
 }
 
-static void refuse(int system_call)
+static void filter_out(int system_call, uint32_t action)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
 	require(filter && !seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1));
-	require(!seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), system_call, 0));
+	require(!seccomp_rule_add(filter, action, system_call, 0));
 	require(!seccomp_load(filter));
 	seccomp_release(filter);
 }
@@ -161,7 +162,7 @@ FIXTURE_TEARDOWN(sandbox)
 
 TEST_F(sandbox, without_membarrier_there_is_no_bias)
 {
-	refuse(SCMP_SYS(membarrier));
+	filter_out(SCMP_SYS(membarrier), SCMP_ACT_ERRNO(EPERM));
 	ASSERT_EQ(0, touch(&tallies->lock));
 	EXPECT_EQ(MARKLOCK_UNLOCKED, info_of(&tallies->lock).state);
 }
@@ -171,7 +172,20 @@ TEST_F(sandbox, membarrier_is_refused_after_biases_exist)
 	for (size_t i = 0; i < ARRAY_SIZE(tallies); i++)
 		ASSERT_EQ(0, touch(&tallies[i].lock));
 	EXPECT_EQ(MARKLOCK_BIASED, info_of(&tallies->lock).state);
-	refuse(SCMP_SYS(membarrier));
+	filter_out(SCMP_SYS(membarrier), SCMP_ACT_ERRNO(EPERM));
+}
+
+/* A missing barrier loses a race too seldom for a count to show it. */
+TEST_F(sandbox, revoking_a_live_bias_asks_for_a_barrier)
+{
+	pid_t child = fork_child();
+
+	if (!child) {
+		require(!actor_call(actor_start(NULL, ACTOR_THREAD), touch, &tallies->lock));
+		filter_out(SCMP_SYS(membarrier), SCMP_ACT_KILL_PROCESS);
+		_exit(touch(&tallies->lock));
+	}
+	EXPECT_EQ(128 + SIGSYS, child_status(child));
 }
 
 TEST_F(sandbox, without_futex_waitv_a_death_is_still_found)
@@ -180,7 +194,7 @@ TEST_F(sandbox, without_futex_waitv_a_death_is_still_found)
 	struct actor *victim = actor_start(NULL, ACTOR_THREAD);
 	struct actor *next = actor_start(NULL, ACTOR_THREAD);
 
-	refuse(SCMP_SYS(futex_waitv));
+	filter_out(SCMP_SYS(futex_waitv), SCMP_ACT_ERRNO(EPERM));
 	ASSERT_EQ(0, actor_call(victim, marklock_enter, &lock));
 	ASSERT_EQ(ENTERING, actor_call(next, marklock_enter, &lock));
 	actor_kill(victim);
