@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
@@ -53,6 +54,12 @@ static struct stage *stage;
 static struct actor *others[2], *stagehand;
 static char path[PATH_MAX];
 static bool cued;
+
+/* The vDSO starts again at each tick, so on a slow machine it could never be stepped through. */
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	return (int)syscall(SYS_clock_gettime, clock_id, tp);
+}
 
 /* The test's whole point: torn data is never handed over in silence. */
 static void acquired(int err)
@@ -391,13 +398,13 @@ static void meet_fate(pid_t victim, enum fate fate, int gone)
 	close(gone);
 }
 
-/* The C library's and the kernel's code change shared memory too seldom to try every instruction. */
+/* The C library changes shared memory too seldom to try every instruction. */
 static bool worth_trying(uintptr_t address, bool *was_ours)
 {
 	bool first_outside = *was_ours;
 	Dl_info info;
 
-	if (!dladdr((void *)address, &info) || strstr(info.dli_fname, "vdso"))
+	if (!dladdr((void *)address, &info))
 		return false;
 	*was_ours = !strstr(info.dli_fname, "libc.") && !strstr(info.dli_fname, "ld-linux");
 	return *was_ours || first_outside;

@@ -18,9 +18,9 @@
 
 /* What first-open callbacks have seen, in all processes. */
 struct openings {
-	atomic_int calls;
-	atomic_int how;
-	atomic_int unclean;
+	volatile int calls; /* a callback runs alone */
+	volatile int how;
+	volatile int unclean;
 	atomic_bool hold; /* the callback does not return while this is set */
 	int result;
 };
@@ -365,10 +365,7 @@ TEST_F(file, closes_only_when_idle)
 	ASSERT_EQ(0, actor_call(thread, marklock_exit, lock));
 	ASSERT_EQ(WAITING, actor_call(thread, wait_once, lock));
 	EXPECT_EQ(EBUSY, marklock_region_close(region));
-	{
-		MARKLOCK_SYNCHRONIZED(lock);
-		ASSERT_EQ(0, marklock_notify(lock));
-	}
+	ASSERT_EQ(0, marklock_enter(lock) ?: marklock_notify(lock) ?: marklock_exit(lock));
 	ASSERT_EQ(0, actor_result(thread));
 	ASSERT_EQ(0, marklock_region_close(region));
 

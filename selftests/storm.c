@@ -159,8 +159,8 @@ TEST_F_TIMEOUT(storm, the_money_adds_up, 1800)
 		ASSERT_EQ(0, marklock_exit(&town->banks[i].lock));
 	}
 	TH_LOG("%u kills, %u repairs", kills, town->repairs);
-	EXPECT_GT(town->repairs, 0);
-	EXPECT_LE(town->repairs, kills + WORKERS);
+	EXPECT_GT(atomic_load(&town->repairs), 0);
+	EXPECT_LE(atomic_load(&town->repairs), kills + WORKERS);
 	EXPECT_EQ(0, marklock_region_close(region));
 }
 

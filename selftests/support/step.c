@@ -33,7 +33,7 @@ void step_attach(pid_t child)
 {
 	int status;
 
-	while (!waitpid(child, &status, meanwhile ? WNOHANG : 0)) {
+	while (!waitpid(child, &status, meanwhile ? WNOHANG : 0) && meanwhile) {
 		meanwhile();
 		sched_yield();
 	}
