@@ -27,6 +27,7 @@ struct outcome {
 	int result; /* of the first try that met no fault */
 	int allocations;
 	int copies;
+	__u64 domain; /* that the last try of an attach joined */
 };
 
 /* True if the fault was still to come, in which case these calls may meet it. */
@@ -40,7 +41,7 @@ static bool disarm(int fail_nth)
 	return unused;
 }
 
-static struct outcome fail_each_step(int fail_nth, unsigned long command, const void *args)
+static struct outcome sweep(int fail_nth, unsigned long command, const void *args)
 {
 	long threads = module_stat("threads"), domains = module_stat("domains");
 	struct outcome outcome = {};
@@ -53,6 +54,7 @@ static struct outcome fail_each_step(int fail_nth, unsigned long command, const 
 		memcpy(&r, args, _IOC_SIZE(command));
 		require(write(fail_nth, text, length) == length);
 		outcome.result = request(command, &r);
+		outcome.domain = r.attach.domain;
 		if (disarm(fail_nth))
 			return outcome;
 
@@ -68,13 +70,30 @@ static struct outcome fail_each_step(int fail_nth, unsigned long command, const 
 	}
 }
 
+/*
+ * The allocator's own occasional allocations shift the steps, and a sweep that meets one can skip a
+ * step of ours. So sweep until two in a row agree.
+ */
+static struct outcome sweep_attach(int fail_nth, const struct marklock_attach *args)
+{
+	struct outcome last, outcome = sweep(fail_nth, MARKLOCK_IOC_ATTACH, args);
+
+	do {
+		last = outcome;
+		if (!last.result)
+			require(!detach(last.domain));
+		outcome = sweep(fail_nth, MARKLOCK_IOC_ATTACH, args);
+	} while (outcome.allocations != last.allocations || outcome.copies != last.copies);
+	return outcome;
+}
+
 TEST_F(faults, first_attach)
 {
 	struct marklock_attach args = attach_args(memory, SELF);
 	struct outcome outcome;
 
 	ASSERT_EQ(0, detach(domain));
-	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_ATTACH, &args);
+	outcome = sweep_attach(self->fail_nth, &args);
 	EXPECT_EQ(0, outcome.result);
 	EXPECT_EQ(3, outcome.allocations);
 	EXPECT_EQ(3, outcome.copies);
@@ -88,7 +107,7 @@ TEST_F(faults, attach_beside_others)
 	bystander(2);
 	ASSERT_GT(attach(memory + PAGE, SELF), 0);
 	ASSERT_EQ(0, detach(domain));
-	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_ATTACH, &args);
+	outcome = sweep_attach(self->fail_nth, &args);
 	EXPECT_EQ(0, outcome.result);
 	EXPECT_EQ(2, outcome.allocations);
 	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
@@ -100,7 +119,7 @@ TEST_F(faults, park)
 	struct outcome outcome;
 
 	*(volatile __u32 *)memory = 0; /* so that no page fault allocates */
-	outcome = fail_each_step(self->fail_nth, MARKLOCK_IOC_PARK, &args);
+	outcome = sweep(self->fail_nth, MARKLOCK_IOC_PARK, &args);
 	EXPECT_EQ(-ETIMEDOUT, outcome.result);
 	EXPECT_EQ(1, outcome.allocations);
 	EXPECT_GE(outcome.copies, 1);
@@ -115,7 +134,7 @@ TEST_F(faults, the_rest_allocate_nothing)
 	memset(&r, 0, sizeof(r));
 	r.domain = domain;
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		struct outcome outcome = fail_each_step(self->fail_nth, commands[i], &r);
+		struct outcome outcome = sweep(self->fail_nth, commands[i], &r);
 
 		require(!outcome.result && !outcome.allocations);
 		EXPECT_EQ(_IOC_DIR(commands[i]) & _IOC_READ ? 3 : 1, outcome.copies);
