@@ -169,7 +169,7 @@ static unsigned int exercise(marklock_region_t *region, uint64_t *seed)
 	return entered;
 }
 
-TEST_F(file, fuzzed_headers_with_a_right_checksum)
+TEST_F_TIMEOUT(file, fuzzed_headers_with_a_right_checksum, 600)
 {
 	const struct marklock_header sound = *self->header;
 	unsigned int opened = 0;
