@@ -6,10 +6,10 @@
 #include "slot.h"
 
 /* Until it runs and says so itself, so that the next exits wake nobody else. */
-static void crown(struct marklock_slot *slot, u32 state)
+static bool crown(struct marklock_slot *slot, u32 state)
 {
-	cas32(&slot->state, state,
-	      ml_state_next(state, MARKLOCK_STATE_PARKED, MARKLOCK_STATE_HEIR));
+	return cas32(&slot->state, state,
+		     ml_state_next(state, MARKLOCK_STATE_PARKED, MARKLOCK_STATE_HEIR));
 }
 
 /* False if it was not asleep. Then it may be stopped or dying, and does not count. */
@@ -40,11 +40,12 @@ void ml_wake(struct ml_member *me, u64 lock)
 
 		chosen = backend->choose ? backend->choose(me, lock) : 0;
 		if (chosen) {
-			if (ml_slot(me->domain, chosen) == slot)
-				crown(slot, rivals.sleeper.state);
-			else
-				/* Its state was not read beforehand, so it may be asleep again. */
-				ml_kick(me, ml_slot(me->domain, chosen));
+			struct marklock_slot *woken = ml_slot(me->domain, chosen);
+
+			/* Unless its state is as it was before the choice, it may be asleep again. */
+			if ((woken != slot || !crown(slot, rivals.sleeper.state)) &&
+			    (load_relaxed(&woken->state) & MARKLOCK_STATE_PARKED))
+				ml_kick(me, woken);
 			return;
 		}
 		if (wake_sleeper(me, &rivals.sleeper))

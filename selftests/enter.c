@@ -41,13 +41,28 @@ TEST_F(one_lock, blocks_until_the_outermost_exit)
 	EXPECT_EQ(EBUSY, marklock_try_enter(self->lock));
 }
 
+/* With the library's clock ahead of the kernel's, no sleep of its own ever times out. */
+static time_t seconds_ahead;
+
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	int result = (int)syscall(SYS_clock_gettime, clock_id, tp);
+
+	tp->tv_sec += seconds_ahead;
+	return result;
+}
+
+/* A contender that is up for a recheck is no sleeper: it may overtake, or be overtaken. */
 TEST_F(one_lock, sleepers_get_it_oldest_first)
 {
 	struct actor *actors[4];
 
+	seconds_ahead = 3600;
 	ASSERT_EQ(0, marklock_enter(self->lock));
-	for (int i = 0; i < 4; i++)
+	for (int i = 0; i < 4; i++) {
 		actors[i] = actor_in(self, marklock_enter, ENTERING);
+		AWAIT(in_kernel_sleep(actor_tid(actors[i])));
+	}
 	ASSERT_EQ(0, marklock_exit(self->lock));
 
 	for (int i = 0; i < 4; i++) {

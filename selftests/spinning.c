@@ -59,18 +59,6 @@ static int become_realtime(marklock_t *unused __attribute__((unused)))
 	return 0;
 }
 
-static bool asleep(pid_t tid)
-{
-	char path[64], line[256] = "";
-	FILE *stat;
-
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
-	stat = fopen(path, "re");
-	require(stat && fgets(line, sizeof(line), stat));
-	fclose(stat);
-	return strstr(line, ") S ");
-}
-
 /* How long @fn spins on a lock whose holder, if it has one, is asleep. */
 static int spin_of(actor_fn *fn, bool held, bool realtime)
 {
@@ -84,7 +72,7 @@ static int spin_of(actor_fn *fn, bool held, bool realtime)
 	marklock_set_hooks(&hooks);
 	require(!held || !actor_call(holder, marklock_enter, lock));
 	require(!realtime || !actor_call(spinner, become_realtime, NULL));
-	AWAIT(asleep(actor_tid(holder)));
+	AWAIT(in_kernel_sleep(actor_tid(holder)));
 
 	spun_ns = 0;
 	actor_begin(spinner, fn, lock);

@@ -112,6 +112,18 @@ int child_status(pid_t child)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+bool in_kernel_sleep(pid_t tid)
+{
+	char path[64], line[256] = "";
+	FILE *stat;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", tid);
+	stat = fopen(path, "re");
+	require(stat && fgets(line, sizeof(line), stat));
+	fclose(stat);
+	return strstr(line, ") S ");
+}
+
 static void write_proc(const char *path, const char *format, unsigned int id)
 {
 	FILE *file = fopen(path, "we");

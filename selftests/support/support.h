@@ -41,6 +41,8 @@ pid_t fork_child(void);
 /* The exit code, or 128 and the signal. */
 int child_status(pid_t child);
 
+bool in_kernel_sleep(pid_t tid);
+
 /* unshare(2), in a new user namespace if the test is not run by root. */
 void unshare_as_root(int flags);
 
