@@ -148,11 +148,6 @@ int ml_exit(marklock_t *lock)
 	return err;
 }
 
-static u64 with_mode(u64 word, u32 mode)
-{
-	return (word & ~(u64)MARKLOCK_MODE_MASK) | mode;
-}
-
 int marklock_consistent(marklock_t *lock)
 {
 	struct ml_op op;
@@ -167,7 +162,7 @@ int marklock_consistent(marklock_t *lock)
 	word = ml_word(&op);
 	if (!ml_word_inflated(word) || marklock_word_mode(word) != MARKLOCK_MODE_TORN)
 		return ml_fail(EINVAL, "the lock at %p is consistent already", (void *)lock);
-	while (!cas64(lock, word, with_mode(word, MARKLOCK_MODE_ATOMIC)))
+	while (!cas64(lock, word, ml_word_in_mode(word, MARKLOCK_MODE_ATOMIC)))
 		word = ml_word(&op);
 
 	/* The dead holder may have owed any of them a notify. */
@@ -187,6 +182,6 @@ int marklock_reset(marklock_t *lock)
 		word = ml_word(&op);
 		if (!ml_word_left(word, MARKLOCK_MODE_LOST))
 			return ml_fail(EINVAL, "the lock at %p is not unrecoverable", (void *)lock);
-	} while (!cas64(lock, word, with_mode(word, MARKLOCK_MODE_TORN)));
+	} while (!cas64(lock, word, ml_word_in_mode(word, MARKLOCK_MODE_TORN)));
 	return 0;
 }

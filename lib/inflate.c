@@ -6,7 +6,7 @@
 /* REVOKED -> ATOMIC, by the holder: from here on the word says who holds it. */
 static int take_over(struct ml_op *op, u64 word)
 {
-	if (cas64(op->lock, word, (word & ~(u64)MARKLOCK_MODE_MASK) | MARKLOCK_MODE_ATOMIC)) {
+	if (cas64(op->lock, word, ml_word_in_mode(word, MARKLOCK_MODE_ATOMIC))) {
 		ml_record_set_kind(op->record, MARKLOCK_KIND_ATOMIC);
 		if (!ml_record_spilled(op->me->slot, op->record))
 			op->record->in_slot.displaced = 0;

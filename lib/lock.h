@@ -101,6 +101,11 @@ static inline u64 ml_word_with(u64 word, u32 low)
 	return hash | (word & MARKLOCK_AGE_MASK) | low;
 }
 
+static inline u64 ml_word_in_mode(u64 word, u32 mode)
+{
+	return (word & ~(u64)MARKLOCK_MODE_MASK) | mode;
+}
+
 static inline u64 ml_word_retag(u64 word, u32 tag)
 {
 	return (word & ~(u64)MARKLOCK_TAG_MASK) | tag;
