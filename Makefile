@@ -49,19 +49,18 @@ PRODUCTS := obj examples selftests sanitizers bench lint kmod *marklock*
 all:
 
 include lib/build.mk
-include tools/build.mk
 include $(sort $(wildcard lib/*/build.mk tools/*/build.mk))
-include tools/packaging/install.mk
-include tools/packaging/module.mk
+include tools/build/install.mk
+include tools/build/module.mk
 include selftests/build.mk
-include $(sort $(wildcard selftests/*/build.mk))
-include tools/packaging/lint.mk
+include $(sort $(wildcard selftests/*/build.mk selftests/*/*/build.mk))
+include tools/build/lint.mk
 
 # A rule that uses a group's packages lists need-GROUP after its `|`.
 NEEDS := $(addprefix need-,build tools elide test vm lint bench)
 .PHONY: $(NEEDS)
 $(NEEDS): need-%:
-	@tools/packaging/need $*
+	@tools/build/need $*
 
 $(BUILD)/obj/%.o: %.c | need-build
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(ML_CFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
@@ -69,7 +68,7 @@ $(BUILD)/obj/%.o: %.c | need-build
 $(BUILD)/obj/%.o: %.cc | need-build
 	$(call step,CXX) $(CXX) $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(OBJ_FLAGS) -MMD -MP -c -o $@ $<
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(addprefix $(BUILD)/obj/,*/*.d */*/*.d */*/*/*.d))
 
 clean:
 	rm -rf $(addprefix $(BUILD)/,$(PRODUCTS))

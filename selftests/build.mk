@@ -1,40 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-# The selftests, one program a file. selftests/run says which of them runs where.
+# The selftests, one program a file. selftests/run says which files are tests, and where they run.
 
 HARNESS := $(CACHE)/kselftest/kselftest_harness.h
-TEST_CPPFLAGS := -isystem $(dir $(HARNESS))
+TEST_CPPFLAGS := -iquote selftests -isystem $(dir $(HARNESS))
 
-TEST_C_SRCS := $(wildcard selftests/*.c)
-TEST_CXX_SRCS := $(wildcard selftests/*.cc)
+TEST_FOLDERS := $(dir $(wildcard selftests/*/runs-on selftests/*/*/runs-on))
+PROGRAM_FOLDERS := $(filter-out $(dir $(wildcard $(TEST_FOLDERS:=run.sh))),$(TEST_FOLDERS))
+
+TEST_C_SRCS := $(wildcard $(PROGRAM_FOLDERS:=*.c))
+TEST_CXX_SRCS := $(wildcard $(PROGRAM_FOLDERS:=*.cc))
 SUPPORT_SRCS := $(wildcard selftests/support/*.c)
-REPLAY_SRCS := $(wildcard selftests/replay/*.c)
-PEER_SRCS := $(wildcard selftests/compat/*.c)
-TSAN_SRCS := $(wildcard selftests/tsan/*.c)
+REPLAY_SRCS := $(wildcard selftests/hotspot/replay/*.c)
+PEER_SRCS := $(wildcard selftests/lib/compat/*.c)
+TSAN_SRCS := $(wildcard selftests/tools/tsan/*.c)
 TEST_SRCS := $(TEST_C_SRCS) $(TEST_CXX_SRCS) $(SUPPORT_SRCS) $(REPLAY_SRCS) $(PEER_SRCS) \
 	$(TSAN_SRCS)
 
 test_objs = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 
-TEST_C_PROGS := $(TEST_C_SRCS:%.c=$(BUILD)/%)
-TEST_CXX_PROGS := $(TEST_CXX_SRCS:%.cc=$(BUILD)/%)
-REPLAY := $(if $(REPLAY_SRCS),$(BUILD)/selftests/replay)
+test_progs = $(addprefix $(BUILD)/selftests/,$(basename $(notdir $(1))))
+
+# $(call programs_on,PLACE): the names, as FOLDER/NAME, of the test programs that run there.
+programs_on = $(foreach source,$(TEST_C_SRCS) $(TEST_CXX_SRCS), \
+	$(if $(filter $(1),$(file <$(dir $(source))runs-on)),$(basename $(source:selftests/%=%))))
+
+TEST_C_PROGS := $(call test_progs,$(TEST_C_SRCS))
+TEST_CXX_PROGS := $(call test_progs,$(TEST_CXX_SRCS))
+REPLAY := $(BUILD)/selftests/replay
 SUPPORT := $(BUILD)/obj/selftests/support.a
 
-TEST_LINK = $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(ML_LDLIBS) -lseccomp
+TEST_LINK = $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(ML_LDLIBS) -lseccomp
 
 $(HARNESS): | need-test
-	@selftests/guest/fetch $(@D) harness
+	@selftests/vm/fetch $(@D) harness
 
-$(call test_objs,$(TEST_SRCS)): OBJ_FLAGS = $(TEST_CPPFLAGS)
+$(BUILD)/obj/selftests/%.o: OBJ_FLAGS = $(TEST_CPPFLAGS)
 $(call test_objs,$(TEST_SRCS)): $(HARNESS) | need-test
 
 $(SUPPORT): $(call test_objs,$(SUPPORT_SRCS))
 	$(call step,AR) rm -f $@; $(AR) rcs $@ $^
 
-$(TEST_C_PROGS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(LIB_SO)
+namesakes = $(filter $(addprefix %/$(basename $(notdir $(1))),.c .cc),$(TEST_C_SRCS) $(TEST_CXX_SRCS))
+
+$(foreach source,$(TEST_C_SRCS) $(TEST_CXX_SRCS), \
+	$(if $(word 2,$(call namesakes,$(source))), \
+		$(error two test programs have one name: $(call namesakes,$(source)))) \
+	$(eval $(call test_progs,$(source)): $(call test_objs,$(source))))
+
+$(TEST_C_PROGS): $(SUPPORT) $(LIB_SO)
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(TEST_LINK)
 
-$(TEST_CXX_PROGS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(LIB_SO)
+$(TEST_CXX_PROGS): $(SUPPORT) $(LIB_SO)
 	$(call step,LD) $(CXX) $(ML_CXXFLAGS) $(TEST_LINK)
 
 $(BUILD)/selftests/replay: $(call test_objs,$(REPLAY_SRCS)) $(SUPPORT) $(LIB_SO)
@@ -53,10 +69,11 @@ PEER32_OBJS := $(patsubst %.c,$(BUILD)/obj/peer32/%.o,$(LIB_SRCS) $(PEER_SRCS) \
 	selftests/support/support.c)
 
 $(PEER32_ROOT):
-	@selftests/guest/fetch $@ files $(PEER32_ARCH) linux-libc-dev liburcu-dev systemtap-sdt-dev
+	@selftests/vm/fetch $@ files $(PEER32_ARCH) linux-libc-dev liburcu-dev systemtap-sdt-dev
 
 $(PEER32_OBJS): $(BUILD)/obj/peer32/%.o: %.c | $(PEER32_ROOT) need-build need-test
-	$(call step,CC) $(PEER32_CC) $(ML_CPPFLAGS) $(UNSANITIZED_CFLAGS) -MMD -MP -c -o $@ $< \
+	$(call step,CC) $(PEER32_CC) $(ML_CPPFLAGS) -iquote selftests $(UNSANITIZED_CFLAGS) \
+		-MMD -MP -c -o $@ $< \
 		$(addprefix -isystem $(PEER32_ROOT)/usr/include/,. $(PEER32_TRIPLET))
 
 -include $(wildcard $(PEER32_OBJS:.o=.d))
@@ -75,8 +92,8 @@ TSAN_PROGS := $(addprefix $(BUILD)/selftests/tsan-,inline no-inline)
 
 $(BUILD)/selftests/tsan-no-inline: TSAN_CPPFLAGS := -DMARKLOCK_NO_INLINE
 $(TSAN_PROGS): $(TSAN_SRCS) selftests/support/support.c selftests/support/support.h $(LIB_SO)
-	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(TSAN_CPPFLAGS) $(UNSANITIZED_CFLAGS) -g \
-		-fsanitize=thread -o $@ $(filter %.c,$^) $(ML_LDLIBS)
+	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(TEST_CPPFLAGS) $(TSAN_CPPFLAGS) \
+		$(UNSANITIZED_CFLAGS) -g -fsanitize=thread -o $@ $(filter %.c,$^) $(ML_LDLIBS)
 
 .PHONY: selftests test-programs test test-host test-vm test-sanitizers
 
@@ -95,11 +112,11 @@ test-host: all selftests
 test-vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 	@$(run_tests) $(KERNEL)
 
-# The scripts are left out, as they test the models, the packaging and another sanitizer. So are:
+# The programs that run on the host and in guests alike, but for:
 #   fast_path           counts instructions, and forbids the system calls that a sanitizer makes
 #   every_instruction   single-steps, and would step through each of the sanitizers' checks
-UNSANITIZABLE := fast_path every_instruction
-SANITIZED := $(filter-out kmod_% $(UNSANITIZABLE),$(notdir $(TEST_C_PROGS) $(TEST_CXX_PROGS)))
+UNSANITIZABLE := lib/fast_path stress/every_instruction
+SANITIZED := $(filter-out $(UNSANITIZABLE),$(filter $(call programs_on,guest),$(call programs_on,host)))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Tests end threads by the bare system call, which leaves AddressSanitizer's thread-specific data
 # behind. It aborts if glibc then gives that stack to a new thread.

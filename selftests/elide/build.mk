@@ -4,8 +4,7 @@
 USER_SRCS += $(wildcard selftests/elide/*.c selftests/elide/*.cc)
 
 # Left out are the scripts that run nothing from this tree, as they compile for themselves.
-ELIDE_TESTS = $(filter-out kmod_% elide models, \
-	$(basename $(notdir $(TEST_C_SRCS) $(TEST_CXX_SRCS) $(wildcard selftests/*.sh))))
+ELIDE_TESTS = lib stress hotspot tools preload
 
 ELIDE_SUITE := $(BUILD)/elide/suite
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The programs of elide.sh check what each call returns, and must pass with the pass and without.
+ * The programs of run.sh check what each call returns, and must pass with the pass and without.
  * A "done" comment is a remark that -Rpass gives for its line, and no other line may get one. A
  * "missed" comment is one that -Rpass-missed gives.
  */

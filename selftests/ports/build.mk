@@ -5,8 +5,7 @@
 
 port-programs: test-programs $(EXAMPLES)
 
-# kmod_faults needs the debug kernel.
-PORTED := $(filter-out kmod_faults,$(notdir $(TEST_C_PROGS) $(TEST_CXX_PROGS)))
+PORTED := $(strip $(call programs_on,guest))
 
 # $(call run_port,BUILD,PROGRAMS): the start of a command that runs them in the places that follow.
 run_port = BUILD=$(1) TESTS='$(or $(TESTS),$(2))' selftests/run
@@ -21,13 +20,13 @@ MUSL_ROOT := $(CACHE)/root/musl
 MUSL_SOURCES := $(addprefix $(CACHE)/source/,liburcu libseccomp)
 
 $(MUSL_SOURCES): | need-musl
-	@selftests/guest/fetch $@ source $(@F)
+	@selftests/vm/fetch $@ source $(@F)
 
 $(MUSL_ROOT): | $(MUSL_SOURCES) need-build need-musl
 	@selftests/ports/musl-root $@ $(MUSL_SOURCES)
 
 # musl-gcc has no C++ library. The 32-bit peer keeps glibc, so compat mixes the two in one region.
-MUSL_PROGS := $(filter-out $(notdir $(TEST_CXX_PROGS)),$(PORTED))
+MUSL_PROGS := $(filter-out $(TEST_CXX_SRCS:selftests/%.cc=%),$(PORTED))
 
 test-musl: $(MUSL_ROOT) $(HARNESS) $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 	@PKG_CONFIG_LIBDIR=$(MUSL_ROOT)/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/musl \
@@ -40,7 +39,7 @@ ARM64_ROOT := $(CACHE)/root/arm64
 ARM64_SYSROOT := --sysroot=$(ARM64_ROOT)
 
 $(ARM64_ROOT):
-	@selftests/guest/fetch $@ system arm64 base-files base-passwd bash coreutils dash grep \
+	@selftests/vm/fetch $@ system arm64 base-files base-passwd bash coreutils dash grep \
 		libc-bin procps sed util-linux libc6-dev libseccomp-dev libstdc++6 liburcu-dev \
 		systemtap-sdt-dev
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# The programs of preload.sh and kmod_preload.sh. They know nothing of the preload.
+# The programs of run.sh and guest/run.sh. They know nothing of the preload.
 
 PRELOAD_TEST_SRCS := $(wildcard selftests/preload/*.c selftests/preload/*.cc)
 PRELOAD_TESTS := $(addprefix $(BUILD)/selftests/preload-,mutex cond process planted sqlite)

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What ends a membership and what does not, and when the module can be unloaded. */
+#include <kselftest_harness.h>
+#include <sys/syscall.h>
+
+#include "kmod/device.h"
+
+#define VICTIM 2
+
+enum ending {
+	EXIT,
+	KILL,
+	EXEC,
+	EXEC_BY_SECOND_THREAD,
+	EXEC_BY_SIBLING,
+	THREAD_EXIT
+};
+
+static atomic_bool *go;
+
+static void *stay(void *arg)
+{
+	require(attach(memory, VICTIM) == (long)domain);
+	AWAIT(*go);
+	return arg;
+}
+
+static void *run_sleep(void *arg)
+{
+	AWAIT(*go);
+	execl(BUSYBOX, "sleep", "1000", NULL);
+	require(false);
+	return arg;
+}
+
+static void *stay_and_run_sleep(void *arg)
+{
+	return run_sleep(stay(arg));
+}
+
+static void live_and_die(enum ending ending)
+{
+	pthread_t thread;
+
+	if (ending == EXEC_BY_SECOND_THREAD)
+		require(!pthread_create(&thread, NULL, stay_and_run_sleep, NULL));
+	else if (ending == EXEC_BY_SIBLING)
+		require(!pthread_create(&thread, NULL, run_sleep, NULL));
+	else if (ending == THREAD_EXIT)
+		require(!pthread_create(&thread, NULL, stay, NULL));
+
+	if (ending != EXEC_BY_SECOND_THREAD && ending != THREAD_EXIT)
+		stay(NULL);
+	if (ending == EXIT)
+		_exit(0);
+	if (ending == KILL)
+		raise(SIGKILL);
+	if (ending == EXEC)
+		run_sleep(NULL);
+	for (;;)
+		pause();
+}
+
+FIXTURE(death){};
+
+FIXTURE_VARIANT(death)
+{
+	enum ending ending;
+};
+
+FIXTURE_VARIANT_ADD(death, exit){ EXIT };
+FIXTURE_VARIANT_ADD(death, kill){ KILL };
+FIXTURE_VARIANT_ADD(death, exec){ EXEC };
+FIXTURE_VARIANT_ADD(death, exec_by_second_thread){ EXEC_BY_SECOND_THREAD };
+FIXTURE_VARIANT_ADD(death, exec_by_sibling){ EXEC_BY_SIBLING };
+FIXTURE_VARIANT_ADD(death, thread_exit){ THREAD_EXIT };
+
+FIXTURE_SETUP(death)
+{
+	open_domain();
+	go = shared_memory(sizeof(*go));
+	if (!fork_child())
+		live_and_die(variant->ending);
+	AWAIT(state_of(VICTIM) != MARKLOCK_THREAD_GONE);
+}
+
+FIXTURE_TEARDOWN(death)
+{
+}
+
+TEST_F(death, wakes_one_contender_and_one_waiter)
+{
+	struct sleeper *first = contender(3, LOCK, 1), *waiting = waiter(4, LOCK, 0, 2);
+	struct marklock_park late = timed_park(INT64_MAX);
+	long deaths = module_stat("deaths");
+
+	contender(5, LOCK, 3);
+	*go = true;
+	EXPECT_EQ(-EOWNERDEAD, result_of(first));
+	EXPECT_EQ(-EOWNERDEAD, result_of(waiting));
+	EXPECT_EQ(MARKLOCK_THREAD_ENTERING, state_of(5));
+	EXPECT_EQ(MARKLOCK_THREAD_GONE, state_of(VICTIM));
+	EXPECT_EQ(deaths + 1, module_stat("deaths"));
+
+	late.holder = VICTIM;
+	EXPECT_EQ(-EOWNERDEAD, request(MARKLOCK_IOC_PARK, &late));
+}
+
+static void *attach_and_return(void *id)
+{
+	require(attach(memory, (uintptr_t)id) == (long)domain);
+	return NULL;
+}
+
+/* Spinning on the join catches the thread between clearing its TID and its exit tracepoint. */
+TEST(joined_thread_is_gone)
+{
+	open_domain();
+	for (uintptr_t id = 2; id < 200; id++) {
+		pthread_t thread;
+
+		ASSERT_EQ(0, pthread_create(&thread, NULL, attach_and_return, (void *)id));
+		AWAIT(!pthread_tryjoin_np(thread, NULL));
+		ASSERT_EQ(MARKLOCK_THREAD_GONE, state_of(id));
+	}
+}
+
+TEST(closed_descriptor_is_no_death)
+{
+	open_domain();
+	ASSERT_EQ(0, close(device));
+	ASSERT_EQ(0, close(memory_fd));
+	ASSERT_EQ(0, munmap(memory, 2 * PAGE));
+	device = open(MARKLOCK_DEVICE, O_RDWR);
+	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
+}
+
+static void *expect_no_membership(void *arg)
+{
+	struct marklock_park park = timed_park(0);
+
+	require(wake(LOCK) == -ENOENT && notify(LOCK, 0, 1) == -ENOENT);
+	require(state_of(SELF) == -ENOENT && handshake(0) == -ENOENT);
+	require(request(MARKLOCK_IOC_PARK, &park) == -ENOENT && detach(domain) == -ENOENT);
+	return arg;
+}
+
+TEST(inherited_descriptor_confers_nothing)
+{
+	pthread_t thread;
+	pid_t child;
+
+	open_domain();
+	contender(2, LOCK, 1);
+	child = fork_child();
+	if (!child)
+		_exit(!!expect_no_membership(NULL));
+	EXPECT_EQ(0, child_status(child));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, expect_no_membership, NULL));
+	ASSERT_EQ(0, pthread_join(thread, NULL));
+	EXPECT_EQ(MARKLOCK_THREAD_ENTERING, state_of(2));
+}
+
+static int unload(void)
+{
+	return syscall(SYS_delete_module, "marklock", O_NONBLOCK) ? errno : 0;
+}
+
+static void expect_gone_and_load(void)
+{
+	const char *path = getenv("MARKLOCK_KO");
+
+	require(path && access(MARKLOCK_DEVICE, F_OK) && access("/proc/marklock", F_OK));
+	require(!syscall(SYS_finit_module, open(path, O_RDONLY | O_CLOEXEC), "", 0));
+}
+
+TEST(open_descriptor_pins_the_module)
+{
+	open_device();
+	EXPECT_EQ(EWOULDBLOCK, unload());
+	ASSERT_EQ(0, close(device));
+	/* The processes of earlier tests may still be closing their files. */
+	AWAIT(!unload());
+	expect_gone_and_load();
+	EXPECT_EQ(0, module_stat("parks"));
+}
+
+TEST(attached_thread_pins_the_module)
+{
+	atomic_bool *closed = shared_memory(sizeof(*closed));
+	pid_t child;
+
+	open_device();
+	child = fork_child();
+	if (!child) {
+		require(attach(memory, SELF) > 0 && !close(device));
+		*closed = true;
+		pause();
+	}
+	ASSERT_EQ(0, close(device));
+	AWAIT(*closed);
+	EXPECT_EQ(EWOULDBLOCK, unload());
+
+	ASSERT_EQ(0, kill(child, SIGKILL));
+	child_status(child);
+	ASSERT_EQ(0, unload());
+	expect_gone_and_load();
+
+	open_domain();
+	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
+}
+
+TEST_HARNESS_MAIN

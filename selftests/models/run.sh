@@ -1,0 +1,141 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: run.sh [--large] [PATTERN]
+#
+# Checks the Spin models in selftests/models, and that their broken variants fail. --large runs
+# the larger bounds in place of the quick ones. PATTERN picks checks by a part of their names.
+set -euo pipefail
+
+readonly SMALL_BIAS='bias ROLES EPOCHS=2 CHANGES=2 FINISHERS=1 DEPTH=2'
+
+# Each check is its expected result, a model, and the model's switches.
+readonly QUICK=(
+	"holds $SMALL_BIAS"
+	"asserts $SMALL_BIAS NO_TAKER_WAIT"
+	"asserts $SMALL_BIAS NO_SETTLE_HANDSHAKE"
+	"asserts $SMALL_BIAS NO_FORGET"
+	"asserts $SMALL_BIAS NO_SECOND_LOOK"
+	'holds thin MODULE TIMED=2'
+	'holds thin THREADS=2 AGAIN=1 HASH TIMED=2 STARVE=2'
+	'holds thin THREADS=2 BIAS HASH STARVE=2'
+	'holds thin THREADS=2 AGAIN=1 TIMED=2 TURN'
+	'hangs thin THREADS=2 NO_HANDSHAKE'
+	'hangs thin NO_PASS_ON'
+	'holds thin THREADS=2 NO_BARRIER AGAIN=1 HASH'
+	'hangs thin THREADS=2 NO_BARRIER NO_SECOND_LOOK'
+	'holds holder'
+	'asserts holder ROUNDS=1'
+	'holds wait TIMED=1 INTERRUPT=2'
+	'holds wait DEATH'
+	'asserts wait TIMED=1 BLIND_TIMEOUT'
+	'asserts wait DEATH NO_PASS_ON'
+	'holds handshake'
+	'asserts handshake ON_CPU_ONLY'
+)
+
+readonly LARGE=(
+	'holds bias ROLES CHANGES=4 FINISHERS=1 DEPTH=3'
+	'holds bias ROLES EPOCHS=2 CHANGES=2 DEPTH=1'
+	'holds bias EPOCHS=2 CHANGES=2 FINISHERS=1 DEPTH=2'
+	"asserts $SMALL_BIAS WORD_FIRST"
+	"asserts $SMALL_BIAS NO_BULK_HANDSHAKE"
+	'holds thin TIMED=2 STARVE=2'
+	'holds thin MODULE TIMED=2 STARVE=3'
+	'holds thin AGAIN=1'
+	'holds thin BIAS'
+	'holds thin THREADS=2 AGAIN=2 ROUNDS=2 HASH TIMED=2 STARVE=2'
+	'holds thin NO_BARRIER'
+	'holds thin NO_BARRIER TIMED=2'
+	'holds thin TURN'
+	'holds thin TURN TIMED=2'
+	'holds thin KICK=2'
+	'hangs thin TIMED=2 SILENT_TIMEOUT'
+	'hangs thin THREADS=2 BIAS NO_HANDSHAKE'
+	'asserts thin THREADS=2 HASH WIDE_EXIT'
+	'asserts holder NO_COUNT'
+	'asserts holder STRAY'
+	'holds wait DEATH MODULE TIMED=1'
+	'holds wait DEATH MODULE UNLOCKED'
+	'holds wait DEATH ALL'
+	'holds wait DEATH INTERRUPT=1'
+	'holds wait MODULE UNLOCKED TIMED=1 INTERRUPT=1'
+	'asserts wait NO_POLL'
+	'asserts wait INTERRUPT=1 NO_KICK'
+	'asserts wait DEATH NO_HORIZON'
+	'asserts wait DEATH NO_WATCH'
+	'holds handshake CPUS=4'
+	'asserts handshake NO_FIRST_FENCE'
+	'asserts handshake EARLY_CPU'
+)
+
+readonly MEMORY_MB=3500 DEPTH=2000000
+
+models=$(cd "$(dirname "$0")" && pwd)
+readonly models
+
+# Search the model $1 with the switches that follow, in the current directory.
+search() {
+	local switches=("${@:2}") options=(-n "-m$DEPTH" -w22)
+
+	# This model judges its final states itself.
+	[[ $1 != wait ]] || options+=(-E)
+	cp "$models/$1.pml" . &&
+		spin "${switches[@]/#/-D}" -a "$1.pml" &&
+		cc "$optimize" -w -DSAFETY -DNOFAIR -DMEMLIM=$MEMORY_MB -o pan pan.c &&
+		./pan "${options[@]}"
+}
+
+# What the log $1 shows. Spin reports no errors even when it has cut a search short.
+result_of() {
+	if grep -q '^pan:1: assertion violated' "$1"; then
+		echo asserts
+	elif grep -q '^pan:1: invalid end state' "$1"; then
+		echo hangs
+	elif grep -Eq 'too small|not completed|out of memory|MEMLIM' "$1"; then
+		echo 'is incomplete'
+	elif grep -q 'errors: 0$' "$1"; then
+		echo holds
+	else
+		echo 'does not run'
+	fi
+}
+
+check() {
+	local number=$1 expected=$2 name=${*:3} directory result optimize=-O1
+
+	# Most broken variants fail in less time than optimizing takes.
+	[[ $expected == holds ]] || optimize=-O0
+	directory=${BUILD:-build}/models/${name// /-}
+	mkdir -p "$directory"
+	(cd "$directory" && search "${@:3}") >"$directory/log" 2>&1 || true
+	result=$(result_of "$directory/log")
+
+	if [[ $result != "$expected" ]]; then
+		sed 's/^/# /' "$directory/log"
+		echo "not ok $number $name $expected: it $result, see $directory"
+		return 1
+	fi
+	sed -n 's/^ *\(.*\) states, stored.*/# \1 states/p' "$directory/log"
+	echo "ok $number $name $expected"
+}
+
+checks=("${QUICK[@]}")
+if [[ ${1-} == --large ]]; then
+	checks=("${LARGE[@]}")
+	shift
+fi
+mapfile -t checks < <(printf '%s\n' "${checks[@]}" | grep -F -- "${1-}")
+if ((!${#checks[@]})); then
+	echo "usage: run.sh [--large] [PATTERN]; no check matches '${1-}'" >&2
+	exit 2
+fi
+
+echo 'TAP version 13'
+echo "1..${#checks[@]}"
+status=0
+for i in "${!checks[@]}"; do
+	read -ra words <<<"${checks[i]}"
+	check $((i + 1)) "${words[@]}" || status=1
+done
+exit $status

@@ -1,0 +1,120 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The marklock command with the module, against planted workloads.
+# shellcheck disable=SC2154 # plant sets the variables
+cd "$(dirname "$0")/../../.." || exit
+. selftests/tools/common.sh
+export MARKLOCK_BACKEND=module
+
+who_finds_a_hold_by_bias_in_a_file() {
+	who_finds_the_stopped_holder biased
+}
+
+who_asks_the_module() {
+	local region
+
+	region=$(new_path)
+	plant stopped "$region"
+	exits 0 marklock who
+	text_is <<-EOF
+		"orders" at $region+0x40, class "orders_class"
+		    holder     pid $holder_pid tid $holder_tid "holder", stopped
+		    contender  pid $first_pid tid $first_tid "first", sleeping, blocked for T
+		    contender  pid $second_pid tid $second_tid "second", sleeping, blocked for T
+		"queue" at $region+0x80, class "queue_class", not held
+		    waiter     pid $waiter_pid tid $waiter_tid "waiter", sleeping, blocked for T
+	EOF
+
+	exits 0 marklock who --json "$first_pid"
+	json_is '.locks | length == 1 and (.[0] | .name == "orders" and .totals.parks >= 2)'
+	[[ ! -s $tmp/err ]]
+}
+
+who_shows_one_processs_private_locks() {
+	plant chain
+	plant stopped
+	exits 0 marklock who --json "$first_tid"
+	json_is "[.locks[] | [.name, .process, .offset, .holder.tid]] ==
+		[[\"orders\", $main_pid, $((orders_address)), $holder_tid],
+		 [\"queue\", $main_pid, $((queue_address)), null]]"
+
+	MARKLOCK_BACKEND=futex plant stopped
+	refuses 4 'does not use the module' marklock who "$main_pid"
+}
+
+another_user_is_told_what_is_hidden() {
+	plant deadlock
+	exits 0 unprivileged marklock who
+	text_is <<<'No thread is blocked in the module.'
+	grep -q 'only your own' "$tmp/err"
+	exits 0 unprivileged marklock deadlocks
+	grep -q 'only your own' "$tmp/err"
+	refuses 5 'run it as root' unprivileged marklock who "$main_pid"
+
+	exits 0 setpriv --bounding-set -sys_ptrace marklock deadlocks
+	grep -q 'only your own.*CAP_SYS_PTRACE' "$tmp/err"
+	exits 0 unshare --pid --fork marklock deadlocks
+	grep -q 'only this PID namespace' "$tmp/err"
+}
+
+the_module_finds_deadlocks() {
+	local region
+
+	region=$(new_path)
+	plant chain "$region.chain"
+	exits 0 marklock deadlocks
+	text_is <<<'No deadlock.'
+	[[ ! -s $tmp/err ]]
+
+	plant deadlock "$region".{a,b,c}
+	exits 1 marklock deadlocks --json
+	the_ring_is_reported "\"$region."{a,b,c}\"
+
+	plant deadlock
+	exits 1 marklock deadlocks
+	[[ $(grep -c '^Deadlock of 3 threads' "$tmp/out") == 2 ]]
+	exits 1 marklock deadlocks --json "$main_pid"
+	the_ring_is_reported null null null
+}
+
+hostile_names_stay_text() {
+	hostile_names_stay_text_in "$(hostile_path)"
+}
+
+top_ranks_the_hot_lock_above_waiters() {
+	plant stopped "$(new_path)"
+	kill_and_wait "$first_pid" "$second_pid"
+	plant hot "$(new_path)"
+	# shellcheck disable=SC2119 # with no argument it asks the module
+	top_finds_the_hot_lock
+	json_is '.locks[0].parks_per_second > 0 and .per_second.parks > 0 and
+		(.locks[1] | .name == "queue" and .waiting == 1 and .blocked == 0)'
+}
+
+stats_count_what_was_planted() {
+	local before name value
+
+	before=$(marklock stats --json)
+	"${BUILD:-build}/selftests/planted" -n 25 revocations "$(new_path)" >/dev/null
+	exits 0 marklock stats --json
+	json_is ".revocations - ($before).revocations == 25"
+
+	exits 0 marklock stats
+	diff <(cut -d ' ' -f 1 "$tmp/out") <(cut -d ' ' -f 1 /proc/marklock/stats)
+
+	exits 0 marklock stats --prometheus
+	grep -qx '# TYPE marklock_monitors gauge' "$tmp/out"
+	grep -qx '# TYPE marklock_revocations_total counter' "$tmp/out"
+	grep -qx "marklock_revocations_total $(sed -n 's/^revocations //p' /proc/marklock/stats)" \
+		"$tmp/out"
+	while read -r name value; do
+		[[ $name =~ ^marklock_[a-z_]+$ && $value =~ ^[0-9]+$ ]]
+		[[ $(<"$tmp/out") == *"# HELP $name "* ]]
+	done < <(grep -v '^#' "$tmp/out")
+}
+
+tap_run who_finds_a_hold_by_bias_in_a_file who_asks_the_module \
+	who_shows_one_processs_private_locks another_user_is_told_what_is_hidden \
+	who_reads_a_region_whose_users_are_all_stopped_then_all_dead the_module_finds_deadlocks \
+	hostile_names_stay_text top_ranks_the_hot_lock_above_waiters stats_count_what_was_planted
