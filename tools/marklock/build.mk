@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: MIT
-# The marklock command. Another part may add to COMMAND_LIBS.
+# The marklock command.
 
 COMMAND := $(BUILD)/marklock
-COMMAND_SRCS := $(wildcard tools/marklock/*.c)
+COMMAND_SRCS := $(wildcard tools/marklock/*.c tools/marklock/*/*.c)
 COMMAND_OBJS := $(COMMAND_SRCS:%.c=$(BUILD)/obj/%.o)
 COMMAND_LIBS += -ljansson
 
 USER_SRCS += $(COMMAND_SRCS)
 
+include tools/marklock/trace/build.mk
+
 all: $(COMMAND)
 
 $(COMMAND_OBJS): | need-tools
+$(COMMAND_OBJS) $(COMMAND_SRCS:%=tidy/%) sparse-user: ML_CPPFLAGS += -iquote tools/marklock
 
 $(BUILD)/obj/tools/marklock/main.o: OBJ_FLAGS = -DVERSION='"$(VERSION)"'
 tidy/tools/marklock/main.c: TIDY_FLAGS = -DVERSION='"$(VERSION)"'

@@ -8,13 +8,28 @@
 #include <string.h>
 #include <strings.h>
 
-#include "command.h"
-#include "fail.h"
-#include "text.h"
+#include "cmd/commands.h"
+#include "decode/decode.h"
+#include "run/run.h"
+#include "trace/trace.h"
+#include "util/array.h"
+#include "util/fail.h"
+#include "util/text.h"
 
-/* The linker names the bounds of the section that COMMAND() fills. */
-extern const struct command *const first_command[] __asm__("__start_commands");
-extern const struct command *const end_of_commands[] __asm__("__stop_commands");
+static const struct command {
+	const char *name;
+	const char *summary;
+	/* argv[0] is "marklock NAME". Returns the exit status. */
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{ "deadlocks", "Cycles of threads that want each other's locks", deadlocks_main },
+	{ "decode", "Explain a mark word, marklock's or HotSpot's", decode_main },
+	{ "run", "Run a program with its pthread mutexes on marklock", run_main },
+	{ "stats", "Counters, also for Prometheus", stats_main },
+	{ "top", "The most contended locks, live", top_main },
+	{ "trace", "Blocked time by lock and by stack", trace_main },
+	{ "who", "Who holds each lock, and who is blocked on it", who_main },
+};
 
 struct invocation {
 	const struct command *command;
@@ -24,9 +39,9 @@ struct invocation {
 
 static const struct command *find_command(const char *name)
 {
-	for (const struct command *const *at = first_command; at != end_of_commands; at++)
-		if (!strcasecmp((*at)->name, name))
-			return *at;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcasecmp(commands[i].name, name))
+			return &commands[i];
 	return NULL;
 }
 
@@ -57,16 +72,15 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 /* The commands go into --help as options that are only documentation, which argp sorts. */
 static struct argp_option *make_options(void)
 {
-	struct argp_option *options =
-		must(calloc(end_of_commands - first_command + 4, sizeof(*options)));
+	struct argp_option *options = must(calloc(ARRAY_SIZE(commands) + 4, sizeof(*options)));
 	struct argp_option *option = options;
 
 	*option++ = (struct argp_option){ .doc = "Commands:" };
-	for (const struct command *const *at = first_command; at != end_of_commands; at++)
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		*option++ = (struct argp_option){
-			.name = (*at)->name,
+			.name = commands[i].name,
 			.flags = OPTION_DOC | OPTION_NO_USAGE,
-			.doc = (*at)->summary,
+			.doc = commands[i].summary,
 		};
 	*option++ = (struct argp_option){ .doc = "Options:", .group = -1 };
 	*option = (struct argp_option){ .name = "version", .key = 'V', .doc = "Print the version" };

@@ -7,7 +7,7 @@
 
 # usage: start_script NAME [ARGUMENT]
 start_script() {
-	bpftrace -B line "tools/trace/$1.bt" "${@:2}" >"$scratch/$1" 2>>"$scratch/errors" &
+	bpftrace -B line "tools/bpftrace/$1.bt" "${@:2}" >"$scratch/$1" 2>>"$scratch/errors" &
 	tracers[$1]=$!
 }
 
@@ -45,7 +45,7 @@ each_script_runs() {
 
 	end_bpftrace "${tracers[@]}"
 	shows "$scratch/errors" '' 0
-	for name in tools/trace/*.bt; do
+	for name in tools/bpftrace/*.bt; do
 		[[ -s $scratch/$(basename "$name" .bt) ]]
 	done
 }

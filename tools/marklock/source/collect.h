@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* One snapshot from two sources: the regions' files, and the module. */
+#ifndef SOURCE_COLLECT_H
+#define SOURCE_COLLECT_H
+
+#include "source/targets.h"
+
+/*
+ * Fill @snapshot with the locks of @targets, sorted. With @totals, a region's locks also get the
+ * module's totals. Returns a status. The caller frees @snapshot even after a failure.
+ */
+int collect_snapshot(const struct targets *targets, struct snapshot *snapshot, bool totals);
+
+#endif /* SOURCE_COLLECT_H */

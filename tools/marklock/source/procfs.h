@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* Processes and threads, as /proc shows them. Any of them may be gone by the time it is asked for. */
+#ifndef SOURCE_PROCFS_H
+#define SOURCE_PROCFS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct task {
+	pid_t pid;
+	pid_t tid;
+	pid_t own_pid; /* in the task's own PID namespace */
+	pid_t own_tid;
+	char state; /* as ps shows it */
+};
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	ino_t inode;
+	char *path;
+};
+
+struct mappings {
+	struct mapping *at; /* in order of address */
+	size_t count;
+};
+
+/* The entries of a directory that are numbers. The caller frees them. */
+pid_t *procfs_list(size_t *count, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool task_read(pid_t tid, struct task *task);
+bool task_command(pid_t tid, char command[static 16]);
+/* A thread through which to see the memory and files of @pid, whose first thread may have ended. */
+pid_t task_live_in(pid_t pid);
+/* The shared ones alone. Returns 0 or an errno value. */
+int mappings_read(pid_t tid, struct mappings *mappings);
+void mappings_free(struct mappings *mappings);
+
+#endif /* SOURCE_PROCFS_H */

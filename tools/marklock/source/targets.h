@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What a command is asked about: regions' files, processes, or with neither all the module sees. */
+#ifndef SOURCE_TARGETS_H
+#define SOURCE_TARGETS_H
+
+#include "model/snapshot.h"
+
+struct region {
+	marklock_region_t *handle;
+	char *path; /* for display */
+	ino_t inode;
+	bool whole; /* it was named, and not only mapped by a process that was */
+};
+
+struct targets {
+	struct region *regions;
+	size_t nr_regions;
+	pid_t *pids;
+	size_t nr_pids;
+	bool named;   /* there were arguments */
+	bool partial; /* some of a process's regions can be seen only through the module */
+};
+
+/* Each argument is a PID if it is a number, and else a path. Returns a status. */
+int targets_open(struct targets *targets, char **arguments, int count);
+void targets_close(struct targets *targets);
+
+bool targets_has_pid(const struct targets *targets, pid_t pid);
+/* The region in which the module's @lock lies, by its path, or NULL. */
+const struct region *targets_region_of(const struct targets *targets, const struct lock *lock);
+
+/* Add the region at @path. Returns a status. */
+int targets_add_path(struct targets *targets, const char *path);
+
+#endif /* SOURCE_TARGETS_H */

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The files in which the profiler has found code or regions, and the symbols in them. */
+#ifndef TRACE_FILES_H
+#define TRACE_FILES_H
+
+#include "trace/bpf/profile.h"
+#include "util/symbols.h"
+
+/* What these return lasts as long as the process. */
+void trace_file_add(const struct profile_file *news);
+const char *trace_file_path(__u32 id);
+const struct symbol *trace_symbol(struct profile_frame frame);
+
+#endif /* TRACE_FILES_H */
