@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: MIT
 # The shared and the static library, from one set of objects.
 
-LIB_SRCS := $(wildcard lib/*.c)
+LIB_SRCS := $(filter-out lib/preload/%,$(wildcard lib/*/*.c))
 LIB_OBJS := $(LIB_SRCS:%.c=$(BUILD)/obj/%.o)
 
-LIB_SONAME := libmarklock.so.$(firstword $(subst ., ,$(VERSION)))
-LIB_FILE := libmarklock.so.$(VERSION)
+# The library names its own headers by their layer, as in "base/base.h".
+ML_CPPFLAGS += -iquote lib
+
+LIB_SONAME := libmarklock.so.1
+LIB_FILE := $(LIB_SONAME).$(VERSION)
 LIB_SO := $(BUILD)/libmarklock.so
 LIB_A := $(BUILD)/libmarklock.a
 
@@ -24,10 +27,10 @@ lib: $(LIB_SO) $(LIB_A)
 $(LIB_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden $(URCU_CFLAGS)
 
 # Profilers walk frame pointers from a sleeping thread to the program's own call.
-LIB_FAST_OBJS := $(BUILD)/obj/lib/quick.o $(BUILD)/obj/lib/twins.o
+LIB_FAST_OBJS := $(addprefix $(BUILD)/obj/lib/api/,semifast.o inline.o)
 $(filter-out $(LIB_FAST_OBJS),$(LIB_OBJS)): OBJ_FLAGS += -fno-omit-frame-pointer
 # In a static program, the frame of the public call shows where the library's frames end.
-$(BUILD)/obj/lib/wait.o: OBJ_FLAGS += -fno-optimize-sibling-calls
+$(BUILD)/obj/lib/api/wait.o: OBJ_FLAGS += -fno-optimize-sibling-calls
 
 $(BUILD)/$(LIB_FILE): $(LIB_OBJS) lib/marklock.map
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(LIB_LDFLAGS) $(LDFLAGS) -o $@ $(LIB_OBJS) $(URCU_LIBS)
@@ -39,4 +42,4 @@ $(LIB_SO): $(BUILD)/$(LIB_SONAME)
 	@ln -sf $(<F) $@
 
 $(LIB_A): $(LIB_OBJS)
-	$(call step,AR) rm -f $@; $(AR) rcs $@ $^
+	$(call step,AR) rm -f $@; $(AR) qcs $@ $^

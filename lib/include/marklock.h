@@ -103,6 +103,7 @@ struct marklock_region_options {
 	 */
 	int (*first_open)(marklock_region_t *region, enum marklock_opening how, void *arg);
 	void *arg;
+	uint64_t reserved[8]; /* for later options; must be zero */
 };
 
 /* Create (0600) or join. */
@@ -200,6 +201,7 @@ struct marklock_info {
 	bool unrecoverable;
 	char name[56];
 	char class_name[232]; /* if anonymous or biased; if inflated, where it is still known */
+	uint64_t reserved[8];
 };
 
 enum marklock_activity {
@@ -217,6 +219,8 @@ struct marklock_stats {
 	uint64_t deflations;
 	uint64_t parks;
 	uint64_t recoveries;
+	uint64_t rescues; /* sleeps that only a timer ended, though the lock was there to be had */
+	uint64_t reserved[15];
 };
 
 enum marklock_role {
@@ -238,6 +242,7 @@ struct marklock_claim {
 	uint64_t word;	  /* 0 if it cannot be read */
 	char name[56];
 	char class_name[232];
+	uint64_t reserved[4];
 };
 
 typedef int (*marklock_visit_t)(const struct marklock_claim *claim, void *arg);

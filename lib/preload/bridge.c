@@ -4,7 +4,7 @@
  * bridge from before it unlocks its mutex until glibc has it queued, and a signaller crosses the
  * bridge first. Another process need not: it cannot lock a mutex of ours.
  */
-#include "preload.h"
+#include "preload/preload.h"
 
 #define GUEST_COND_BITS 6
 

@@ -3,9 +3,9 @@
  * The calling thread as a member of the private domain. One that gets no slot, or whose slot is in
  * use by the call that it has interrupted, is a guest: it locks slowly, but it locks.
  */
-#include "../backend.h"
-#include "../class.h"
-#include "preload.h"
+#include "backend/backend.h"
+#include "domain/class.h"
+#include "preload/preload.h"
 
 ML_TLS struct caller caller;
 u32 process_salt;
@@ -38,7 +38,8 @@ static void domain_start(void)
 	struct ml_member *me;
 
 	choose_salt();
-	ml_private.held = offsetof(struct mutex, owner);
+	ml_private.owner_field_offset = offsetof(struct mutex, owner);
+	ml_private.recovers_from_death = false;
 	ml_private.format.max_threads = GUEST - 1;
 	ml_private.format.max_classes = ML_NR_BUILTIN_CLASSES;
 	ml_private.format.max_names = 1;
@@ -59,7 +60,7 @@ struct ml_member *caller_join(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct ml_member *me = NULL;
-	ML_SHIELD;
+	ML_SAVE_ERRNO_NO_CANCEL;
 
 	if (caller.refused)
 		return NULL;
@@ -79,7 +80,7 @@ struct ml_member *caller_as_guest(struct guest *guest)
 	guest->domain = ml_private;
 	guest->member = (struct ml_member){
 		.domain = &guest->domain,
-		.slot = ml_private.slots,
+		.slot = ml_slot(&ml_private, 0),
 		.id = GUEST,
 	};
 	/* The module answers only those that are attached. Its sleepers then wake at a recheck. */
@@ -103,7 +104,7 @@ void caller_in_parent(void)
 /* As with glibc, the child's thread is not the owner of what it locked in the parent. */
 void caller_in_child(void)
 {
-	ML_SHIELD;
+	ML_SAVE_ERRNO_NO_CANCEL;
 
 	ml_threads_forked();
 	caller.tid = 0;

@@ -4,9 +4,9 @@
  * glibc initialises and destroys it. No call touches it once it has woken a waiter, and no waiter
  * once it has unlocked the mutex, so it may be freed as soon as nobody is blocked on it.
  */
-#include "../queue.h"
-#include "../wait.h"
-#include "preload.h"
+#include "queue/queue.h"
+#include "api/wait.h"
+#include "preload/preload.h"
 
 /* The start of a pthread_cond_t: hints that spare a signal the search. Never 0 with a waiter. */
 struct cond {

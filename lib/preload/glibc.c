@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <threads.h>
 
-#include "preload.h"
+#include "preload/preload.h"
 
 typedef void fork_fn(void);
 
@@ -49,7 +49,7 @@ static void in_child(void)
 static void start(void)
 {
 	int err;
-	ML_SHIELD;
+	ML_SAVE_ERRNO_NO_CANCEL;
 
 	functions = (struct glibc){
 		.mutex_lock = next("pthread_mutex_lock"),

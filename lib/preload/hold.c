@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Taking and releasing a mutex's word where the fast paths cannot. preload.h has the rules. */
-#include "../bias.h"
-#include "../queue.h"
-#include "../slot.h"
-#include "preload.h"
+#include "state/bias.h"
+#include "queue/queue.h"
+#include "domain/slot.h"
+#include "preload/preload.h"
 
 #define FIRST_PAUSE    (10 * NSEC_PER_USEC)
 #define LONGEST_PAUSE  (10 * NSEC_PER_MSEC)

@@ -2,7 +2,7 @@
 /* The pthread_mutex_*() calls: their fast paths, and what each type of mutex allows. */
 #include <assert.h>
 
-#include "preload.h"
+#include "preload/preload.h"
 
 #define always_inline inline __attribute__((always_inline))
 #define out_of_line   __attribute__((noinline))

@@ -18,8 +18,8 @@
 #include <pthread.h>
 #include <sys/single_threaded.h>
 
-#include "../lock.h"
-#include "tally.h"
+#include "state/op.h"
+#include "preload/tally.h"
 
 #define EXPORT __attribute__((visibility("default")))
 

@@ -4,7 +4,7 @@
  * from taking the files that deal with regions, and with them liburcu, malloc() and /proc, none of
  * which can be used from inside an allocator's lock.
  */
-#include "../region.h"
+#include "region/region.h"
 
 u32 ml_ranges_version;
 

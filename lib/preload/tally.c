@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload.h"
+#include "preload/preload.h"
 
 #define INDEX_BITS 19
 #define OWN_FRAMES 8 /* at most, between the program's call and backtrace() */
@@ -51,7 +51,7 @@ __attribute__((constructor)) static void tally_start(void)
 	const char *path = secure_getenv(TALLY_VARIABLE);
 	struct tally *mapped;
 	void *frame;
-	ML_SHIELD;
+	ML_SAVE_ERRNO_NO_CANCEL;
 
 	mapped = path ? map_tally(path) : NULL;
 	if (!mapped)
@@ -185,7 +185,7 @@ struct tally_entry *tally_begin(const struct mutex *mutex, const void *site)
 	if (!load_acquire(&tally))
 		return NULL;
 
-	ML_SHIELD;
+	ML_SAVE_ERRNO_NO_CANCEL;
 
 	read_stack(frames, site);
 	entry = entry_find(mutex, frames);

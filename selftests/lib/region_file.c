@@ -102,7 +102,7 @@ TEST_F(file, a_newer_file_is_refused)
 {
 	self->header->format.version++;
 	EXPECT_EQ(EPROTONOSUPPORT, try_open(self));
-	EXPECT_NE(NULL, strstr(marklock_error(), "format 2"));
+	EXPECT_NE(NULL, strstr(marklock_error(), "format 3"));
 }
 
 TEST_F(file, any_flipped_bit_of_the_header_is_refused)
@@ -256,7 +256,7 @@ TEST_F(file, a_scribbled_vigil_causes_no_wild_write)
 		     at += MARKLOCK_PART_ALIGN)
 			slot = (struct marklock_slot *)(self->bytes + at) + identity % (1 << 15);
 
-		slot->vigil.mutex[field] = (uintptr_t)&target[4];
+		slot->robust.room[field] = (uintptr_t)&target[4];
 		ASSERT_EQ(0, marklock_region_close(region));
 		for (size_t i = 0; i < ARRAY_SIZE(target); i++)
 			ASSERT_EQ(0, target[i]);

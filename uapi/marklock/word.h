@@ -58,18 +58,18 @@
  *  PLAIN    by a store that does not read the word: flags reach it only through a handshake
  *  REVOKED  it had a bias, and holds the lock if and only if its lock record says so
  *  ATOMIC   by compare-and-swap
- *  TORN     likewise, and the data is inconsistent since an earlier holder died
+ *  INCONSISTENT     likewise, and the data is inconsistent since an earlier holder died
  *
- * On an inflated word with no holder, TORN earns the next holder EOWNERDEAD and LOST means
+ * On an inflated word with no holder, INCONSISTENT earns the next holder EOWNERDEAD and UNRECOVERABLE means
  * unrecoverable. The generation bits of such a word count its holds since it last saw contention.
  */
-#define MARKLOCK_MODE_SHIFT   9
-#define MARKLOCK_MODE_MASK    (3U << MARKLOCK_MODE_SHIFT)
-#define MARKLOCK_MODE_PLAIN   (0U << MARKLOCK_MODE_SHIFT)
-#define MARKLOCK_MODE_REVOKED (1U << MARKLOCK_MODE_SHIFT)
-#define MARKLOCK_MODE_ATOMIC  (2U << MARKLOCK_MODE_SHIFT)
-#define MARKLOCK_MODE_TORN    (3U << MARKLOCK_MODE_SHIFT)
-#define MARKLOCK_MODE_LOST    MARKLOCK_MODE_REVOKED
+#define MARKLOCK_MODE_SHIFT	    9
+#define MARKLOCK_MODE_MASK	    (3U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_PLAIN	    (0U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_REVOKED	    (1U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_ATOMIC	    (2U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_INCONSISTENT  (3U << MARKLOCK_MODE_SHIFT)
+#define MARKLOCK_MODE_UNRECOVERABLE MARKLOCK_MODE_REVOKED
 
 #define MARKLOCK_HOLDER_SHIFT 11
 #define MARKLOCK_QUIET_SHIFT  (MARKLOCK_HOLDER_SHIFT + MARKLOCK_SLOT_BITS)

@@ -41,6 +41,13 @@ extern "C" {
 #define MARKLOCK_DIRECT
 #endif
 
+/* glibc keeps room for such variables of libraries that are opened later. musl refuses those. */
+#ifdef __GLIBC__
+#define MARKLOCK_TLS __thread __attribute__((tls_model("initial-exec")))
+#else
+#define MARKLOCK_TLS __thread
+#endif
+
 /* One range of addresses, which all lie in one domain. */
 struct marklock_view {
 	uintptr_t start;
@@ -55,8 +62,7 @@ struct marklock_current {
 };
 
 #pragma GCC visibility push(default)
-extern __thread struct marklock_current marklock_current_v1
-	__attribute__((tls_model("initial-exec")));
+extern MARKLOCK_TLS struct marklock_current marklock_current_v2;
 
 /* @begun is what marklock_fast_enter() left there. */
 MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun);
@@ -83,7 +89,7 @@ MARKLOCK_INLINE uint64_t marklock_key(const marklock_t *lock, uint32_t flags)
 
 MARKLOCK_INLINE struct marklock_record *marklock_record_of(const marklock_t *lock)
 {
-	return &marklock_current_v1.records[marklock_record_index((uintptr_t)lock)];
+	return &marklock_current_v2.records[marklock_record_index((uintptr_t)lock)];
 }
 
 /* The record's kind if it is @lock's, and has nothing else to say. Otherwise no kind at all. */
@@ -147,9 +153,9 @@ MARKLOCK_INLINE bool marklock_take_thin(marklock_t *lock, uint32_t low, uint32_t
  */
 MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_record **begun)
 {
-	const struct marklock_view *view = marklock_current_v1.view;
+	const struct marklock_view *view = marklock_current_v2.view;
 	const marklock_t *biases =
-		(const marklock_t *)&marklock_current_v1.records[MARKLOCK_RECORDS];
+		(const marklock_t *)&marklock_current_v2.records[MARKLOCK_RECORDS];
 	struct marklock_record *record = marklock_record_of(lock);
 	uint32_t low;
 

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Where the inline paths land. Some cases are too long to inline and too common for the general
+ * paths: a lock's first use, a bias that has lapsed or that the slot does not remember, and an
+ * inflated lock with nobody else near. Each costs at most one compare-and-swap here, and anything
+ * unusual falls through.
+ */
+#include "state/bias.h"
+
+#define always_inline inline __attribute__((always_inline))
+
+/*
+ * The steps of an enter are functions with the same arguments, which end in a jump to the next. So
+ * none has to save a register. @record is the free one that marklock_fast_enter() has found.
+ */
+#define STEP(name)                                 \
+	static __attribute__((noinline)) int name( \
+		marklock_t *lock, struct marklock_record *record, u64 deadline, const void *site)
+#define NEXT(name) name(lock, record, deadline, site)
+
+/* Two classes that share a place in a slot's table take turns, but not at every enter. */
+#define MISSES_PER_TURN 64
+
+STEP(start_over)
+{
+	if (record)
+		marklock_clear_record(lock, record);
+	return deadline == ML_QUICKLY ? ML_RETRY : ml_enter(lock, deadline, site);
+}
+
+/* Replace a bias that nobody holds or can use. The record is of KIND_BIASED. */
+static always_inline bool replace(const struct ml_view *view, marklock_t *lock,
+				  struct marklock_record *record, u64 word, u64 prototype)
+{
+	u32 age = (u32)word & MARKLOCK_AGE_MASK;
+
+	if (likely(ml_prototype_open(prototype))) {
+		/* Of ml_may_bias(), this leaves out what needs a clock or closes the views. */
+		if (unlikely(ml_setting(ML_STARTUP_DELAY)))
+			return false;
+		if (likely(view->domain->has_barrier && ml_setting(ML_BIAS)))
+			return cas64(lock, word, ml_biased_word(view->bias, word, prototype));
+	} else if (unlikely(ml_prototype_changing(prototype))) {
+		return false;
+	}
+
+	if (unlikely(age)) {
+		record->in_slot.displaced = (u16)(age | MARKLOCK_TAG_UNLOCKED);
+		ml_record_set_kind(record, MARKLOCK_KIND_AGED);
+	} else {
+		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_PLAIN));
+	}
+	return cas64(lock, word, view->fast.thin | age);
+}
+
+/* The caller's own valid bias, if anything, which its slot did not remember. */
+STEP(enter_own)
+{
+	struct ml_member *me = ml_view()->member;
+	u32 class = marklock_word_class(load_relaxed(&lock->low));
+	u64 prototype, word;
+
+	compiler_barrier(); /* (A) of inline.h */
+	/* The class first: an epoch can come round again. */
+	prototype = ml_prototype(me->domain, class);
+	/* Keeps the critical section below. */
+	word = load_acquire(&lock->word);
+	if (!ml_prototype_open(prototype) || !me->domain->has_barrier ||
+	    word != ml_biased_word(ml_view()->bias, word, prototype))
+		return NEXT(start_over);
+
+	if (!load_relaxed(&me->slot->biases[class % MARKLOCK_BIASES]) ||
+	    ++me->thread->policy.bias_misses % MISSES_PER_TURN == 0)
+		ml_bias_remember(me, prototype);
+	return 0;
+}
+
+/* A bias that names a thread. */
+STEP(enter_biased)
+{
+	const struct ml_view *view = ml_view();
+	const struct ml_domain *domain = view->domain;
+	u64 word = load_relaxed(&lock->word), prototype;
+	bool taken;
+
+	if (unlikely(marklock_word_tag(word) != MARKLOCK_TAG_BIASED))
+		return NEXT(start_over);
+
+	prototype = ml_rebias_begin(domain, view->slot, marklock_word_class(word));
+	if (unlikely(ml_bias_valid(word, prototype))) {
+		ml_rebias_end(view->slot);
+		return NEXT(enter_own);
+	}
+	taken = !marklock_word_stamp(word ^ view->bias) &&
+		ml_record_absent(domain, marklock_word_owner(word), lock) &&
+		!ml_held_unrecorded(domain, lock) && replace(view, lock, record, word, prototype);
+	ml_rebias_end(view->slot);
+	return likely(taken) ? 0 : NEXT(start_over);
+}
+
+static always_inline bool take_inflated(marklock_t *lock, struct marklock_record *record, u64 word)
+{
+	const u32 quiet_mask = MARKLOCK_QUIET_MAX << MARKLOCK_QUIET_SHIFT;
+
+	if (((u32)word & ~(quiet_mask | MARKLOCK_AGE_MASK)) != MARKLOCK_TAG_INFLATED)
+		return false;
+	record->in_slot.displaced = (u16)((u32)word >> MARKLOCK_QUIET_SHIFT);
+	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_ATOMIC));
+	return cas64(lock, word,
+		     (word & ~(u64)quiet_mask) | ml_view()->fast.thin | MARKLOCK_MODE_ATOMIC);
+}
+
+static always_inline int quick_enter(marklock_t *lock, struct marklock_record *record, u64 deadline,
+				     const void *site)
+{
+	const struct ml_view *view = ml_view();
+	u64 word;
+
+	if (unlikely(!record))
+		return NEXT(start_over);
+
+	word = load_relaxed(&lock->word);
+	if (!ml_word_biasable(word))
+		return take_inflated(lock, record, word) ? 0 : NEXT(start_over);
+
+	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_BIASED));
+	if (marklock_word_owner(word))
+		return NEXT(enter_biased);
+	if (likely(replace(view, lock, record, word,
+			   ml_prototype(view->domain, ml_class_of(word, (uintptr_t)site)))))
+		return 0;
+	return NEXT(start_over);
+}
+
+/* Goes on from a marklock_fast_enter() that has failed. A @deadline of 0 only tries. */
+int ml_quick_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline, const void *site)
+{
+	return quick_enter(lock, begun, deadline, site);
+}
+
+int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun)
+{
+	return quick_enter(lock, begun, ML_NEVER, __builtin_return_address(0));
+}
+
+int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun)
+{
+	return ml_quick_enter(lock, begun, 0, __builtin_return_address(0));
+}
+
+int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
+			      const struct timespec *deadline)
+{
+	return ml_check_deadline(deadline) ?:
+		       ml_quick_enter(lock, begun, ml_nanoseconds(deadline) ?: 1,
+				      __builtin_return_address(0));
+}
+
+static always_inline bool leave_inflated(marklock_t *lock, const struct marklock_record *record)
+{
+	u64 word = load_relaxed(&lock->word);
+	u32 held = ml_view()->fast.thin | MARKLOCK_MODE_ATOMIC;
+	u32 quiet = ml_quiet_next(record->in_slot.displaced);
+
+	return ((u32)word & ~MARKLOCK_AGE_MASK) == (held | MARKLOCK_TAG_INFLATED) && quiet &&
+	       cas64(lock, word, word ^ held ^ quiet);
+}
+
+static __attribute__((noinline)) int exit_polled(marklock_t *lock, struct marklock_record *record)
+{
+	marklock_slow_poll(lock, record);
+	return 0;
+}
+
+int marklock_slow_exit(marklock_t *lock)
+{
+	struct marklock_record *record = marklock_record_of(lock);
+	u64 kind = marklock_kind_for(lock, record);
+	u16 poll = load_relaxed(&record->in_slot.poll);
+
+	if (poll && unlikely(poll != MARKLOCK_POLL_TURN || ml_turn_due(ml_self)))
+		return ml_exit(lock);
+
+	/* Both stores pair with the acquire of the next holder's compare-and-swap. */
+	if (kind == MARKLOCK_KIND_PLAIN)
+		store_release(&lock->low, MARKLOCK_TAG_UNLOCKED);
+	else if (kind == MARKLOCK_KIND_AGED)
+		store_release(&lock->low, record->in_slot.displaced);
+	else if (kind != MARKLOCK_KIND_ATOMIC || !leave_inflated(lock, record))
+		return ml_exit(lock);
+
+	store_release(&record->key, 0);
+	compiler_barrier(); /* (A) of inline.h */
+	return likely(load_relaxed(&record->in_slot.poll) == poll) ? 0 : exit_polled(lock, record);
+}

@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: MIT
+/* Wait, notify and interrupt, on a lock's own wait set and on further conditions. */
+#include "queue/queue.h"
+#include "base/tsan.h"
+#include "domain/slot.h"
+#include "api/wait.h"
+
+static bool interrupt_pending(const struct ml_member *me)
+{
+	/* Pairs with the compare-and-swap in marklock_interrupt(). */
+	return load_acquire(&me->slot->interrupted) == me->identity;
+}
+
+static bool interrupt_consume(struct ml_member *me)
+{
+	return interrupt_pending(me) && cas64(&me->slot->interrupted, me->identity, 0);
+}
+
+static u32 own_state(const struct ml_wait *w)
+{
+	/* Pairs with the compare-and-swap in deliver(). */
+	return load_acquire(&w->op.me->slot->state);
+}
+
+/* Why the wait is over though nobody has notified, or 0. @left is the time that remains. */
+static int reason_to_stop(const struct ml_wait *w, u64 *left)
+{
+	u64 now = w->deadline == ML_NEVER ? 0 : ml_clock(w->clock);
+
+	if (w->interruptible && interrupt_pending(w->op.me))
+		return EINTR;
+	if (now >= w->deadline)
+		return ETIMEDOUT;
+	*left = w->deadline - now;
+	return 0;
+}
+
+/*
+ * A holder that died may have owed a notify. If no contender is there to find that out, a waiter
+ * takes the lock. It stays in the wait set until it has, so losing that race wakes nobody falsely.
+ * Returns EBUSY to wait on, with the thread to watch in @holder.
+ */
+static int watch_lock(struct ml_wait *w, enum ml_holder_check check, u32 *holder)
+{
+	struct ml_op *op = &w->op;
+	int err = ML_RETRY;
+
+	*holder = 0;
+	/* The scan of a condition passes on the notifies that the dead have left. */
+	if (check == ML_CHECK_KERNEL && op->me->slot->set != op->offset)
+		ml_for_each_queued(scan, op->me->domain, op->me, op->me->slot->set)
+			;
+	if (ml_queue_rivals(op->me, op->offset).oldest_answering != ML_NEVER)
+		return EBUSY;
+
+	op->check = check;
+	while (err == ML_RETRY) {
+		u64 word = ml_word(op);
+
+		*holder = ml_word_biasable(word) ? 0 : marklock_word_holder(word);
+		if (*holder)
+			err = ml_holder_examine(op, word);
+		else if (ml_word_left(word, MARKLOCK_MODE_INCONSISTENT) ||
+			 ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE))
+			err = ml_take(op, word);
+		else
+			err = EBUSY;
+	}
+	return err;
+}
+
+/* The C library has no other way to let pthread_cancel() end a system call. */
+static int park_waiter(struct ml_wait *w, u32 state, u64 until, u32 holder)
+{
+	int verdict, type;
+
+	if (!w->cancellable)
+		return ml_park(&w->op, state, until, holder);
+
+	/* NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous) */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+	verdict = ml_park(&w->op, state, until, holder);
+	pthread_setcanceltype(type, NULL);
+	return verdict;
+}
+
+/* Returns EBUSY once the caller has left the wait set for the entry queue, with no lock yet. */
+static int await_notify(struct ml_wait *w)
+{
+	struct ml_op *op = &w->op;
+	const struct ml_domain *domain = op->me->domain;
+	u64 recheck = ML_FIRST_RECHECK;
+	int verdict = EAGAIN;
+	u32 holder = 0;
+
+	for (;;) {
+		u32 state = own_state(w);
+		u32 parked = ml_state_next(state, 0, MARKLOCK_STATE_PARKED);
+		u64 left;
+
+		if (!(state & MARKLOCK_STATE_WAITING)) {
+			w->outcome = 0;
+			return EBUSY;
+		}
+		/* Only a race between two notifiers wakes a waiter as a successor. Pass it on. */
+		if (!verdict)
+			ml_wake(op->me, op->offset);
+
+		w->outcome = reason_to_stop(w, &left);
+		if (w->outcome) {
+			if (cas32(&op->me->slot->state, state,
+				  ml_state_next(state, MARKLOCK_STATE_STEP - 1,
+						MARKLOCK_STATE_ENTERING)))
+				return EBUSY;
+			continue;
+		}
+
+		if (domain->recovers_from_death &&
+		    (verdict != ETIMEDOUT || !ml_recheck_done(domain, op->me->slot->set, true))) {
+			int err = watch_lock(w, verdict == EAGAIN ? ML_CHECK_NONE : ML_CHECK_KERNEL,
+					     &holder);
+
+			if (err != EBUSY)
+				return err;
+		}
+
+		/* This fails after a notify or an interrupt since the state was read. */
+		verdict = EAGAIN;
+		if (!cas32(&op->me->slot->state, state, parked))
+			continue;
+		verdict = park_waiter(w, parked, ml_now() + min_u64(left, recheck), holder);
+		op->entitled = !(own_state(w) & MARKLOCK_STATE_WAITING);
+		if (verdict == ETIMEDOUT)
+			recheck = ml_next_recheck(domain, recheck);
+	}
+}
+
+/* For a thread that has joined a wait set and released the lock. Returns as await_notify(). */
+int ml_wait_sleep(struct ml_wait *w)
+{
+	u64 left;
+
+	w->op.queued = true;
+	w->op.contended = true;
+	ml_linger(&w->op, reason_to_stop(w, &left) ? 0 : left);
+	return await_notify(w);
+}
+
+/* Leave the wait set for the entry queue. A notify that came meanwhile goes to the next waiter. */
+void ml_wait_abort(struct ml_wait *w)
+{
+	struct marklock_slot *slot = w->op.me->slot;
+	u32 state = ml_queue_update(slot, MARKLOCK_STATE_STEP - 1, MARKLOCK_STATE_ENTERING);
+	const struct ml_notice notice = { .key = slot->set,
+					  .notify_ticket = load_relaxed(&slot->notify_ticket) };
+
+	store_relaxed(&slot->asleep, 0);
+	/* It may have been woken as the successor. */
+	w->op.entitled = true;
+	if (state & MARKLOCK_STATE_NOTIFY_ONE)
+		ml_notify(w->op.me, &notice);
+}
+
+/* Get the lock back. @err is what ml_wait_sleep() returned, or EBUSY after an abort. */
+int ml_wait_finish(struct ml_wait *w, int err)
+{
+	struct ml_op *op = &w->op;
+
+	op->patient = err == EBUSY && ml_should_defer(op);
+	if (err == EBUSY && !op->patient) {
+		op->check = ML_CHECK_NONE;
+		err = ml_attempt(op);
+	}
+	if (err == EBUSY)
+		err = ml_contend(op, ML_NEVER);
+	else
+		ml_queue_leave(op->me);
+	ml_linger_end(op->me);
+
+	if (err && err != EOWNERDEAD)
+		ml_withdraw(op);
+	else
+		ml_tsan_acquire(op->lock);
+	if (!err && w->outcome == EINTR)
+		interrupt_consume(op->me);
+	return err ?: w->outcome;
+}
+
+static int wait_on(struct ml_wait *w, u64 set)
+{
+	struct ml_op *op = &w->op;
+	int err;
+
+	/* Join while holding the lock, so that the next holder's notify finds this thread. */
+	ml_queue_join(op->me, op->offset, set, ml_linger_state(op->me->thread));
+	err = ml_release(op, true);
+	if (err) {
+		ml_queue_leave(op->me);
+		return err;
+	}
+	return ml_wait_finish(w, ml_wait_sleep(w));
+}
+
+/* As in HotSpot, a wait or a notify by another thread inflates the lock before it fails. */
+static int refuse(struct ml_op *op, const char *call)
+{
+	u64 word;
+
+	ml_inflate(op, &word);
+	return ml_not_holder(op, call);
+}
+
+static int set_offset(const struct ml_op *op, const marklock_cond_t *cond, u64 *set)
+{
+	struct ml_op other;
+	int err = ml_op_begin(&other, cond);
+
+	if (err)
+		return err;
+	if (other.me != op->me)
+		return ml_fail(EXDEV, "the condition at %p and its lock are not in the same region",
+			       (const void *)cond);
+	*set = other.offset;
+	return 0;
+}
+
+/* @set is the lock itself or a condition. */
+static int wait_until(marklock_t *lock, const void *set, int clock, const struct timespec *deadline,
+		      bool interruptible)
+{
+	struct ml_wait w = {
+		.deadline = deadline ? ml_nanoseconds(deadline) : ML_NEVER,
+		.clock = clock,
+		.interruptible = interruptible,
+	};
+	int err = ml_op_begin_own(&w.op, lock);
+	u64 offset, word;
+
+	if (!err)
+		err = set_offset(&w.op, set, &offset);
+	if (err)
+		return err;
+	if (!ml_record_holds(w.op.record))
+		return refuse(&w.op, "wait");
+
+	err = ml_inflate(&w.op, &word);
+	if (err)
+		return err;
+	if (marklock_word_mode(word) == MARKLOCK_MODE_INCONSISTENT)
+		return ml_fail(EOWNERDEAD, "the lock at %p must be made consistent before a wait",
+			       (void *)lock);
+	if (interruptible && interrupt_consume(w.op.me))
+		return EINTR;
+	return wait_on(&w, offset);
+}
+
+int marklock_wait(marklock_t *lock)
+{
+	return wait_until(lock, lock, CLOCK_MONOTONIC, NULL, false);
+}
+
+int marklock_wait_until(marklock_t *lock, const struct timespec *deadline)
+{
+	return ml_check_deadline(deadline) ?:
+					     wait_until(lock, lock, CLOCK_MONOTONIC, deadline, false);
+}
+
+int marklock_wait_interruptible(marklock_t *lock, const struct timespec *deadline)
+{
+	int err = deadline ? ml_check_deadline(deadline) : 0;
+
+	return err ?: wait_until(lock, lock, CLOCK_MONOTONIC, deadline, true);
+}
+
+int marklock_cond_wait(marklock_cond_t *cond, marklock_t *lock)
+{
+	return wait_until(lock, cond, CLOCK_MONOTONIC, NULL, false);
+}
+
+int marklock_cond_wait_until(marklock_cond_t *cond, marklock_t *lock, int clock,
+			     const struct timespec *deadline)
+{
+	if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME)
+		return ml_fail(EINVAL, "clock %d is neither CLOCK_MONOTONIC nor CLOCK_REALTIME",
+			       clock);
+	return ml_check_deadline(deadline) ?: wait_until(lock, cond, clock, deadline, false);
+}
+
+static int notify(marklock_t *lock, bool all)
+{
+	struct ml_op op;
+	int err = ml_op_begin_own(&op, lock);
+	u64 word, ticket;
+	bool in_burst;
+
+	if (err)
+		return err;
+	if (!ml_record_holds(op.record))
+		return refuse(&op, "notify");
+
+	/* As in HotSpot. A lock that has a bias has never been waited on. */
+	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED)
+		return ml_unbias(&op, &word);
+
+	in_burst = ml_count_notify(op.me->thread);
+
+	/* A waiter takes a ticket while it holds the lock, so no new ticket means no new waiter. */
+	ticket = load_relaxed(&op.me->domain->header->ticket);
+	if (op.me->drained == op.offset && op.me->drained_at == ticket)
+		return 0;
+	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = all, .in_burst = in_burst });
+	if (all) {
+		op.me->drained = op.offset;
+		op.me->drained_at = ticket;
+	}
+	return 0;
+}
+
+int marklock_notify(marklock_t *lock)
+{
+	return notify(lock, false);
+}
+
+int marklock_notify_all(marklock_t *lock)
+{
+	return notify(lock, true);
+}
+
+static int cond_notify(marklock_cond_t *cond, bool all)
+{
+	struct ml_op op;
+	int err = ml_op_begin(&op, cond);
+
+	if (!err)
+		ml_notify(op.me, &(struct ml_notice){ .key = op.offset,
+						      .all = all,
+						      .in_burst = ml_count_notify(op.me->thread) });
+	return err;
+}
+
+int marklock_cond_notify(marklock_cond_t *cond)
+{
+	return cond_notify(cond, false);
+}
+
+int marklock_cond_notify_all(marklock_cond_t *cond)
+{
+	return cond_notify(cond, true);
+}
+
+int marklock_interrupt(marklock_region_t *region, marklock_thread_t thread)
+{
+	struct marklock_slot *slot;
+	struct ml_member *me;
+	int err = ml_member_of(ml_region_domain(region), &me);
+	u64 old;
+
+	if (err)
+		return err;
+
+	/* A later occupant's interrupt must not be overwritten. */
+	slot = ml_slot(me->domain, thread);
+	do {
+		old = load_acquire(&slot->interrupted);
+		if (!thread || ml_occupant(me->domain, slot) != thread)
+			return ml_fail(ESRCH, "thread %#llx is not alive", (u64)thread);
+	} while (!cas64(&slot->interrupted, old, thread));
+
+	/* Pairs with (Q): a thread that joins a wait set after this look sees the interrupt. */
+	if (load_relaxed(&slot->state) & MARKLOCK_STATE_WAITING)
+		ml_kick(me, slot);
+	return 0;
+}
+
+bool marklock_interrupted(marklock_region_t *region)
+{
+	struct ml_member *me = ml_member_existing(ml_region_domain(region));
+
+	return me && interrupt_consume(me);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* The steps of a wait, for a caller that has work of its own to do between them. */
+#ifndef ML_WAIT_H
+#define ML_WAIT_H
+
+#include "state/op.h"
+
+struct ml_wait {
+	struct ml_op op;
+	u64 deadline;
+	int clock;
+	bool interruptible;
+	bool cancellable; /* then the caller's clean-up handler calls ml_wait_abort() */
+	int outcome;	  /* 0 for a notify, ETIMEDOUT or EINTR */
+};
+
+int ml_wait_sleep(struct ml_wait *w);
+void ml_wait_abort(struct ml_wait *w);
+int ml_wait_finish(struct ml_wait *w, int err);
+
+#endif /* ML_WAIT_H */

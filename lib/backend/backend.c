@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MIT
+/* The choice of a back end. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/backend.h"
+#include "base/settings.h"
+#include "domain/slot.h"
+
+/* A program that ignores errors from enter would otherwise run unlocked and never learn why. */
+static int complain(int err)
+{
+	static bool said;
+
+	if (!__atomic_exchange_n(&said, true, __ATOMIC_RELAXED))
+		fprintf(stderr, "marklock: %s\n", marklock_error());
+	return err;
+}
+
+static int backend_wanted(u32 *wanted)
+{
+	const char *text = secure_getenv("MARKLOCK_BACKEND");
+
+	if (!text || ml_text_is(text, "") || ml_text_is(text, "auto"))
+		*wanted = MARKLOCK_BACKEND_NONE;
+	else if (ml_text_is(text, ml_futex_backend.name))
+		*wanted = MARKLOCK_BACKEND_FUTEX;
+	else if (ml_text_is(text, ml_module_backend.name))
+		*wanted = MARKLOCK_BACKEND_MODULE;
+	else
+		return ml_fail(EINVAL,
+			       "MARKLOCK_BACKEND is \"%.64s\", but must be module, futex or auto",
+			       text);
+	return 0;
+}
+
+/* @in_use is the back end that the domain's other users have chosen, if it has any. */
+int ml_backend_choose(u32 in_use, struct ml_domain *domain)
+{
+	u32 wanted;
+	int err = backend_wanted(&wanted);
+
+	if (err)
+		return complain(err);
+	if (in_use && wanted && wanted != in_use)
+		return ml_fail(
+			EPROTOTYPE,
+			"the region's users run on another back end than MARKLOCK_BACKEND asks for");
+	if (in_use)
+		wanted = in_use;
+
+	err = wanted == MARKLOCK_BACKEND_FUTEX ? ENODEV : ml_module_open();
+	if (err && wanted == MARKLOCK_BACKEND_MODULE) {
+		ml_explain("%s the module, but " MARKLOCK_DEVICE " does not open: %s",
+			   in_use ? "the region's users run on" : "MARKLOCK_BACKEND asks for",
+			   strerror(err));
+		return in_use ? ENODEV : complain(ENODEV);
+	}
+
+	domain->backend = err ? &ml_futex_backend : &ml_module_backend;
+	/* Between processes, membarrier(2) can skip a CPU. */
+	domain->has_barrier = !err || (!domain->region && ml_membarrier_works());
+	return 0;
+}
+
+/*
+ * Barrier (B) of inline.h, on @thread or for 0 on all. It is a full fence for the caller too, and
+ * a thread that is not alive needs no more: its stores are out, and occupy() fences its successor.
+ */
+void ml_handshake(struct ml_member *me, u32 thread)
+{
+	struct ml_domain *domain = me->domain;
+	u64 identity = 0;
+
+	full_fence();
+	if (!domain->has_barrier)
+		return;
+	if (thread) {
+		identity = ml_occupant(domain, ml_slot(domain, thread));
+		if (ml_id(identity) != thread)
+			return;
+	}
+	ml_count(domain, MARKLOCK_COUNT_BARRIERS);
+	domain->backend->barrier(me, identity);
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT
+/* Going to sleep: the one place where a thread does, and so where a collector can work. */
+#include "domain/names.h"
+#include "backend/backend.h"
+#include "domain/class.h"
+#include "state/probes.h"
+#include "domain/slot.h"
+
+#define probe_sleep(event, op, sleep)                                                    \
+	ml_probe(event, (op)->lock, !!((sleep)->state & MARKLOCK_STATE_WAITING),         \
+		 (op)->me->slot->ticket, (op)->me->slot,                                 \
+		 (int64_t)((op)->offset - (op)->me->domain->data_offset), (sleep)->name, \
+		 (sleep)->class_name)
+
+static const struct marklock_hooks *installed_hooks;
+
+void marklock_set_hooks(const struct marklock_hooks *hooks)
+{
+	/* Pairs with the acquire in ml_park(). */
+	store_release(&installed_hooks, hooks);
+}
+
+/* Even a move and a move back can change the record. In a scribbled slot there is none to find. */
+static void follow_move(struct ml_op *op)
+{
+	const struct ml_domain *domain = op->me->domain;
+	u64 offset = load_relaxed(&op->me->slot->lock);
+	struct marklock_record *record = ml_record_find(domain, op->me->id, offset);
+
+	if (!record || !ml_offset_valid(domain, offset))
+		return;
+	op->offset = offset;
+	op->lock = ml_address(domain, offset);
+	op->record = record;
+}
+
+/*
+ * Sleep while the caller's slot has @state, as the back end's park() does. @holder, unless 0, is
+ * the thread to watch. The lock may have moved by the time this returns, and @op with it.
+ */
+int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
+{
+	const struct marklock_hooks *hooks = load_acquire(&installed_hooks);
+	struct ml_member *me = op->me;
+	struct ml_domain *domain = me->domain;
+	struct ml_sleep sleep = { .state = state, .lock = op->offset, .until = until };
+	int verdict;
+
+	if (holder) {
+		sleep.holder = ml_occupant(domain, ml_slot(domain, holder));
+		if (ml_id(sleep.holder) != holder)
+			return EOWNERDEAD;
+	}
+
+	sleep.name = ml_name_find(domain, op->offset);
+	sleep.class_name = ml_class_recall(domain, op->offset);
+	sleep.brief = op->gives_up && op->gives_up < until + NSEC_PER_SEC;
+	if (!me->slot->since)
+		store_relaxed(&me->slot->since, ml_now());
+
+	ml_count(domain, MARKLOCK_COUNT_PARKS);
+	if (hooks && hooks->before)
+		hooks->before(hooks->arg);
+	store_relaxed(&me->slot->cpu, ml_cpu());
+	/* Shows an inspector the word as this thread left it. Pairs with marklock_activity(). */
+	store_release(&me->slot->asleep, 1);
+	probe_sleep(park, op, &sleep);
+	verdict = domain->backend->park(me, &sleep);
+	probe_sleep(unpark, op, &sleep);
+	store_relaxed(&me->slot->asleep, 0);
+	store_relaxed(&me->slot->cpu, ml_cpu());
+	if (hooks && hooks->after)
+		hooks->after(hooks->arg);
+
+	if (hooks)
+		follow_move(op);
+	return verdict;
+}

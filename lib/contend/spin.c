@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Adaptive spinning. A thread halves its budget each time that spinning fails and gets it all back
+ * when it works. Two threads that have both given up would never find out that it works again, so
+ * now and then one tries the whole budget, and less often the longer that keeps failing.
+ */
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "contend/spin.h"
+
+#define MAX_HALVINGS  10U
+#define FIRST_TRIAL   16U
+#define LONGEST_TRIAL 4096U
+
+bool ml_may_spin(void)
+{
+	static long cpus;
+
+	if (unlikely(!load_relaxed(&cpus))) {
+		ML_SAVE_ERRNO_NO_CANCEL;
+
+		store_relaxed(&cpus, sysconf(_SC_NPROCESSORS_ONLN));
+	}
+	return load_relaxed(&cpus) > 1 && ml_setting(ML_SPIN);
+}
+
+static void read_scheduling(struct ml_thread *thread)
+{
+	cpu_set_t allowed;
+	int policy;
+	ML_SAVE_ERRNO_NO_CANCEL;
+
+	policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+	thread->policy.realtime = policy == SCHED_FIFO || policy == SCHED_RR ||
+				  policy == SCHED_DEADLINE;
+	thread->policy.confined = !sched_getaffinity(0, sizeof(allowed), &allowed) &&
+				  CPU_COUNT(&allowed) == 1;
+}
+
+/* Relax at least once. Returns the time. */
+u64 ml_spin_until(u64 time)
+{
+	u64 now;
+
+	do {
+		cpu_relax();
+		now = ml_now();
+	} while (now < time);
+	return now;
+}
+
+/* Short-lived threads never learn for themselves, so each goes by the last one's first spin. */
+static u32 *first_halvings(const struct ml_spinner *spinner)
+{
+	static u32 halvings[2];
+
+	return &halvings[spinner == &ml_self->policy.wait_spinner];
+}
+
+void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u64 most)
+{
+	bool first = !spinner->next_trial;
+	bool trial = spinner->failures >= spinner->next_trial;
+
+	/* A thread's policy and CPUs can change, so they are read again with each trial. */
+	if (trial) {
+		spinner->failures = 0;
+		spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + FIRST_TRIAL,
+						   LONGEST_TRIAL);
+		read_scheduling(ml_self);
+	}
+	if (first)
+		spinner->halvings = load_relaxed(first_halvings(spinner));
+	if (first || !trial)
+		most >>= spinner->halvings;
+	*spin = (struct ml_spin){ spinner, now, now + (ml_may_spin() ? most : 0), now, first };
+}
+
+/* Pause for @pause ns, unless the budget is spent. */
+bool ml_spin_more(struct ml_spin *spin, u64 pause)
+{
+	if (spin->now >= spin->end)
+		return false;
+	spin->now = ml_spin_until(spin->now + pause);
+	return true;
+}
+
+void ml_spin_end(struct ml_spin *spin, bool succeeded)
+{
+	struct ml_spinner *spinner = spin->spinner;
+
+	if (!succeeded) {
+		spinner->halvings += spinner->halvings < MAX_HALVINGS;
+		spinner->failures++;
+	} else if (spin->now > spin->start && spin->now <= spin->end) {
+		/* Success at the first look, or after a preemption, says nothing about spinning. */
+		*spinner = (struct ml_spinner){ .next_trial = FIRST_TRIAL };
+	}
+	if (spin->first && !ml_self->policy.realtime)
+		store_relaxed(first_halvings(spinner), spinner->halvings);
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * This process's handle on a domain. Other processes can write to a region's domain, so every
+ * index that comes out of it is bounded by the private copy of the format before it is used.
+ */
+#ifndef ML_DOMAIN_H
+#define ML_DOMAIN_H
+
+#include "domain/table.h"
+
+#define ML_MAX_THREADS	    MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS)
+#define ML_MAX_CLASSES	    (1U << MARKLOCK_CLASS_BITS)
+#define ML_MAX_NAMES	    16384U
+#define ML_MAX_SPILL_LEVELS 8U
+
+/* Private memory's hash tables have this many levels, each four times the last. A region's have one. */
+#define ML_MAX_LEVELS 5U
+
+/* By the hash of a lock or a wait set: a bit for each of 64 slots that is blocked on it. */
+struct ml_queued_bits {
+	u64 buckets[MARKLOCK_BUCKETS];
+};
+
+struct ml_domain {
+	struct marklock_header *header;
+	struct marklock_format format;
+	u64 data_offset;  /* of a region, where the header and the tables end; 0 if private */
+	uintptr_t origin; /* the data's address, less its offset */
+	struct marklock_region *region; /* which begins with the domain; NULL for the private one */
+	const struct ml_backend *backend;
+	bool has_barrier; /* without one there is no bias, and a sleeper looks twice: see arm() */
+	/* If not, a hold outlives its thread, and nobody looks into a holder. */
+	bool recovers_from_death;
+	/*
+	 * If not 0, a hold may have no record. So many bytes behind each word then lies a u32 that
+	 * tells whether a biased lock is held, once its record is known to be gone.
+	 */
+	u32 owner_field_offset;
+
+	struct ml_table slots;
+	struct ml_table prototypes;
+	struct ml_table classes;
+	struct ml_table queued;
+	/* Each level is NULL until it has memory. */
+	u32 *class_index[ML_MAX_LEVELS];
+	struct marklock_name_entry *names[ML_MAX_LEVELS];
+	struct marklock_record *spill[ML_MAX_SPILL_LEVELS];
+};
+
+extern struct ml_domain ml_private;
+
+/* The domain that the public calls mean by @region. */
+static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
+{
+	return region ? (struct ml_domain *)region : &ml_private;
+}
+
+/* A lock is known to other threads by its offset in the domain. In private that is its address. */
+static inline u64 ml_offset_at(const struct ml_domain *domain, u64 base, u64 origin, u64 address)
+{
+	return address - (address - base < domain->data_offset ? base : origin);
+}
+
+static inline u64 ml_offset(const struct ml_domain *domain, const void *address)
+{
+	uintptr_t in_header = (uintptr_t)address - (uintptr_t)domain->header;
+
+	return in_header < domain->data_offset ? in_header : (uintptr_t)address - domain->origin;
+}
+
+static inline void *ml_address(const struct ml_domain *domain, u64 offset)
+{
+	uintptr_t start = offset < domain->data_offset ? (uintptr_t)domain->header : domain->origin;
+
+	return (void *)(start + (uintptr_t)offset);
+}
+
+/* Whether an offset that was read from shared memory can be a lock's. */
+static inline bool ml_offset_valid(const struct ml_domain *domain, u64 offset)
+{
+	return !domain->region || (offset % sizeof(marklock_t) == 0 &&
+				   offset < domain->data_offset + domain->format.data_size);
+}
+
+static inline u32 ml_nr_slots(const struct ml_domain *domain)
+{
+	/* Pairs with the increase in grow(), after which the slot has memory. */
+	return (u32)min_u64(load_acquire(&domain->header->nr_slots), domain->format.max_threads);
+}
+
+/* The slot of a thread or an identity. One that cannot exist gets slot 0, which is always free. */
+static inline struct marklock_slot *ml_slot(const struct ml_domain *domain, u64 thread)
+{
+	u32 number = (u32)thread & ML_MAX_THREADS;
+
+	if (unlikely(number > ml_nr_slots(domain)))
+		number = 0;
+	return ml_table_at(&domain->slots, struct marklock_slot, number);
+}
+
+/* Other processes can write to a region's slots, so there the number comes from the address. */
+static inline u32 ml_slot_number(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	return domain->region ? (u32)(slot - (struct marklock_slot *)domain->slots.origins[0]) :
+				slot->number;
+}
+
+#define ml_for_each_slot(slot, domain)                                                  \
+	for (u32 number_ = 1, last_ = ml_nr_slots(domain); number_ <= last_; number_++) \
+		for (struct marklock_slot *slot = ml_slot(domain, number_); slot; (slot) = NULL)
+
+/* The bits of slots 64 * @group and up, of which one at least must exist. */
+static inline struct ml_queued_bits *ml_queued_bits(const struct ml_domain *domain, u32 group)
+{
+	return ml_table_at(&domain->queued, struct ml_queued_bits, group);
+}
+
+static inline u32 ml_nr_levels(const struct ml_domain *domain)
+{
+	return domain->region ? 1 : ML_MAX_LEVELS;
+}
+
+/* The entries in @level of a hash table whose last level has @size. */
+static inline u32 ml_level_size(const struct ml_domain *domain, u32 size, u32 level)
+{
+	return size >> 2 * (ml_nr_levels(domain) - 1 - level) ?: 1;
+}
+
+static inline u32 ml_spill_size(u32 level)
+{
+	return 1U << (MARKLOCK_SPILL_BITS + 2 * level);
+}
+
+static inline bool ml_held_unrecorded(const struct ml_domain *domain, const marklock_t *lock)
+{
+	/* Pairs with the release in mutex_set_owner(). */
+	return unlikely(domain->owner_field_offset) &&
+	       load_acquire((const u32 *)((const char *)lock + domain->owner_field_offset));
+}
+
+/* The benchmark has a second build, ML_UNCOUNTED, to learn what counters and probes cost. */
+static inline void ml_count(const struct ml_domain *domain, enum marklock_counter counter)
+{
+#ifndef ML_UNCOUNTED
+	__atomic_fetch_add(&domain->header->counters[counter], 1, __ATOMIC_RELAXED);
+#endif
+}
+
+/* domain.c */
+u64 ml_domain_size(const struct marklock_format *format);
+void ml_domain_place(struct ml_domain *domain, void *base);
+int ml_commit_entry(const struct ml_domain *domain, const struct ml_table *table, size_t size,
+		    u32 index);
+int ml_commit_level(const struct ml_domain *domain, const void *level, size_t size);
+int ml_commit_slot(const struct ml_domain *domain, u32 number);
+int ml_domain_populate(struct ml_domain *domain);
+u32 ml_stamp_new(void);
+
+#endif /* ML_DOMAIN_H */

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Names of locks, for display. A name that is read while it changes may come out mixed. */
+#ifndef ML_NAMES_H
+#define ML_NAMES_H
+
+#include "domain/domain.h"
+
+int ml_name_set(const struct ml_domain *domain, u64 offset, const char *name);
+const char *ml_name_find(const struct ml_domain *domain, u64 offset);
+void ml_name_get(const struct ml_domain *domain, u64 offset, char *name);
+void ml_name_move(const struct ml_domain *domain, u64 from, u64 to);
+
+#endif /* ML_NAMES_H */

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+/* Lock records, in a slot or spilled. A record never moves while its thread lives. */
+#ifndef ML_RECORD_H
+#define ML_RECORD_H
+
+#include "domain/slot.h"
+
+static inline u32 ml_record_kind(const struct marklock_record *record)
+{
+	/* Pairs with the release that ends a biased hold. */
+	return (u32)load_acquire(&record->key) & MARKLOCK_KIND_MASK;
+}
+
+static inline bool ml_record_holds(const struct marklock_record *record)
+{
+	return record && marklock_kind_holds(ml_record_kind(record));
+}
+
+static inline void ml_record_set_kind(struct marklock_record *record, u32 kind)
+{
+	/* May end a biased hold. Pairs with the acquire in ml_record_find(). */
+	store_release(&record->key, (record->key & ~(u64)MARKLOCK_KIND_MASK) | kind);
+}
+
+static inline bool ml_record_spilled(const struct marklock_slot *slot,
+				     const struct marklock_record *record)
+{
+	return (uintptr_t)record - (uintptr_t)slot->records >= sizeof(slot->records);
+}
+
+static inline bool ml_key_is(u64 key, u64 place)
+{
+	return (key & ~(u64)MARKLOCK_KEY_FLAGS) == marklock_key_make(place, 0);
+}
+
+/* The address at which the thread in @slot sees the lock at @offset. */
+static inline u64 ml_slot_address(const struct ml_domain *domain, const struct marklock_slot *slot,
+				  u64 offset)
+{
+	const u64 *start = offset < domain->data_offset ? &slot->base : &slot->origin;
+
+	return offset + load_relaxed(start);
+}
+
+/* Where in @slot the record for @offset belongs, and where its poll is even if it spilled. */
+static inline struct marklock_record *ml_record_home(const struct ml_domain *domain,
+						     struct marklock_slot *slot, u64 offset)
+{
+	return &slot->records[marklock_record_index(ml_slot_address(domain, slot, offset))];
+}
+
+static inline void ml_request_exit(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	store_relaxed(&ml_record_home(domain, ml_slot(domain, thread), offset)->in_slot.poll,
+		      MARKLOCK_POLL_WAKE);
+}
+
+/* A quick proof that ml_record_find() would find nothing. False proves nothing. */
+static inline bool ml_record_absent(const struct ml_domain *domain, u32 thread,
+				    const marklock_t *lock)
+{
+	struct marklock_slot *slot = ml_slot(domain, thread);
+	u64 address = likely(!domain->region) ?
+			      (uintptr_t)lock :
+			      ml_slot_address(domain, slot, ml_offset(domain, lock));
+
+	/* The acquires are those of ml_record_find(), in the same order. */
+	return !load_acquire(&slot->records[marklock_record_index(address)].key) &&
+	       !(load_acquire(&slot->retired) & ml_generation_bit(thread));
+}
+
+/* The levels of the spill table that are in use. */
+static inline u32 ml_spill_levels(const struct ml_domain *domain)
+{
+	/* Pairs with the increase in ml_spill_add(), after which the level has memory. */
+	return (u32)min_u64(load_acquire(&domain->header->nr_levels), domain->format.spill_levels);
+}
+
+#define ml_for_each_spilled(record, domain)                                    \
+	for (u32 level_ = 0; level_ < ml_spill_levels(domain); level_++)       \
+		for (struct marklock_record *record = (domain)->spill[level_]; \
+		     (record) < (domain)->spill[level_] + ml_spill_size(level_); (record)++)
+
+typedef bool ml_record_fn(struct ml_member *member, u64 offset, struct marklock_record *record);
+
+/* record.c */
+struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 thread, u64 offset);
+int ml_record_add(const struct ml_domain *domain, u32 thread, u64 offset,
+		  struct marklock_record **record);
+void ml_record_remove(const struct ml_domain *domain, struct marklock_slot *slot, u64 offset,
+		      struct marklock_record *record);
+bool ml_records_walk(struct ml_member *member, ml_record_fn *fn);
+bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread);
+
+/* spill.c */
+struct marklock_record *ml_spill_find(const struct ml_domain *domain, u32 thread, u64 offset);
+int ml_spill_add(const struct ml_domain *domain, u32 thread, u64 offset, u32 kind,
+		 struct marklock_record **result);
+void ml_spill_remove(struct marklock_record *record, u32 thread);
+
+#endif /* ML_RECORD_H */

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT
+/* Reading the state of locks and threads. It all works on a region that is open read-only. */
+#include "base/word.h"
+#include "domain/names.h"
+#include "domain/record.h"
+#include "domain/class.h"
+#include "inspect/inspect.h"
+#include "queue/queue.h"
+#include "region/region.h"
+#include "domain/slot.h"
+
+static bool lives(const struct ml_domain *domain, u64 identity)
+{
+	return identity && domain->header &&
+	       ml_occupant(domain, ml_slot(domain, identity)) == identity &&
+	       (!domain->region || ml_pulse_beats(domain->region, identity));
+}
+
+void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info)
+{
+	info->thread = who.identity;
+	info->pid = who.pid;
+	info->tid = who.tid;
+	ml_copy_text(info->command, who.comm, sizeof(info->command));
+}
+
+static void describe_thread(const struct ml_domain *domain, struct marklock_who who,
+			    struct marklock_thread_info *info)
+{
+	ml_thread_describe(who, info);
+	info->alive = lives(domain, who.identity);
+}
+
+struct marklock_who ml_who_was(const struct ml_domain *domain, u32 thread)
+{
+	const struct marklock_slot *slot = ml_slot(domain, thread);
+	struct marklock_who who = slot->who;
+
+	if (ml_id(who.identity) != thread)
+		who = slot->last_dead;
+	if (ml_id(who.identity) != thread) {
+		/* The last incarnation that had this generation. */
+		u64 latest = ml_identity(domain, slot);
+
+		who = (struct marklock_who){ .identity = latest - ml_id(latest - thread) };
+		if (who.identity > latest)
+			who.identity = thread;
+	}
+	return who;
+}
+
+void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name)
+{
+	u32 class = marklock_word_class(word);
+	const char *found = NULL;
+
+	/* The lock of a class goes by that class's name, whatever its own word says. */
+	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED ||
+	    ml_class_at(domain, ml_address(domain, offset)) != UINT32_MAX)
+		found = ml_class_recall(domain, offset);
+	else if (class < ml_nr_classes(domain))
+		found = ml_class_entry(domain, class)->name;
+
+	*name = '\0';
+	if (found)
+		ml_copy_text(name, found, MARKLOCK_CLASS_NAME_MAX + 1);
+}
+
+static unsigned int depth_of(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	const struct marklock_record *record = ml_record_find(domain, thread, offset);
+
+	return ml_record_holds(record) ? load_relaxed(&record->nested) + 1 : 0;
+}
+
+/* A bulk operation leaves a held word as it was, but it counts as rebiased, or as thin. */
+static void inspect_biased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u32 class = marklock_word_class(info->word);
+	u32 owner = marklock_word_owner(info->word);
+	u64 prototype;
+
+	info->state = owner ? MARKLOCK_BIASED : MARKLOCK_ANONYMOUS;
+	info->epoch = marklock_word_epoch(info->word);
+	if (!owner)
+		return;
+
+	describe_thread(domain, ml_who_was(domain, owner), &info->owner);
+	info->depth = depth_of(domain, owner, offset);
+	prototype = ml_prototype(domain, class);
+	if (!info->depth || ml_prototype_changing(prototype))
+		return;
+	info->epoch = marklock_word_epoch(prototype);
+	if (!ml_prototype_open(prototype))
+		info->state = MARKLOCK_THIN;
+}
+
+static void inspect_unbiased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u64 word = info->word;
+	u32 holder = marklock_word_holder(word);
+
+	if (holder) {
+		info->depth = depth_of(domain, holder, offset);
+		if (!info->depth && marklock_word_mode(word) == MARKLOCK_MODE_REVOKED)
+			holder = 0;
+	}
+	if (holder)
+		describe_thread(domain, ml_who_was(domain, holder), &info->owner);
+
+	info->hash = marklock_word_hash(word);
+	info->inconsistent = marklock_word_mode(word) == MARKLOCK_MODE_INCONSISTENT;
+	info->unrecoverable = ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE);
+	if (ml_word_inflated(word))
+		info->state = MARKLOCK_INFLATED;
+	else
+		info->state = holder ? MARKLOCK_THIN : MARKLOCK_UNLOCKED;
+}
+
+static void inspect_others(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	const struct marklock_death *death = ml_last_death(domain, offset);
+
+	ml_for_each_queued(scan, domain, NULL, offset) {
+		if (!lives(domain, ml_identity(domain, scan.at.slot)))
+			continue;
+		if (scan.at.state & MARKLOCK_STATE_WAITING)
+			info->waiters++;
+		else
+			info->contenders++;
+	}
+	if (death)
+		describe_thread(domain, death->who, &info->last_dead);
+	ml_name_get(domain, offset, info->name);
+	if (marklock_word_tag(info->word) == MARKLOCK_TAG_BIASED || ml_word_inflated(info->word))
+		ml_class_name_get(domain, offset, info->word, info->class_name);
+}
+
+int marklock_inspect(const marklock_t *lock, struct marklock_info *info)
+{
+	struct ml_member *me;
+	struct ml_range range;
+	u64 offset;
+	int err = 0;
+
+	ml_range_find(lock, &range);
+	if (!range.domain->region || (uintptr_t)lock % sizeof(*lock))
+		err = ml_member_at(lock, &me);
+	if (err)
+		return err;
+
+	offset = ml_offset(range.domain, lock);
+	/* Pairs with whatever stored the word, after its holder's record. */
+	*info = (struct marklock_info){ .word = load_acquire(&lock->word),
+					.state = MARKLOCK_MARKED };
+	if (marklock_word_tag(info->word) == MARKLOCK_TAG_MARKED)
+		return 0;
+	err = ml_word_check(lock, info->word);
+	if (err)
+		return err;
+
+	info->age = marklock_word_age(info->word);
+	if (ml_word_biasable(info->word))
+		inspect_biased(range.domain, offset, info);
+	else
+		inspect_unbiased(range.domain, offset, info);
+	inspect_others(range.domain, offset, info);
+	return 0;
+}
+
+bool marklock_alive(marklock_region_t *region, marklock_thread_t thread)
+{
+	return lives(ml_region_domain(region), thread);
+}
+
+int marklock_activity(marklock_region_t *region, marklock_thread_t thread,
+		      enum marklock_activity *activity)
+{
+	const struct ml_domain *domain = ml_region_domain(region);
+	const struct marklock_slot *slot;
+	u32 state;
+
+	if (!lives(domain, thread))
+		return ml_fail(ESRCH, "thread %#llx is not alive", (u64)thread);
+
+	/* The second acquire pairs with the release in ml_park(). */
+	slot = ml_slot(domain, thread);
+	state = load_acquire(&slot->state);
+	if (!(state & MARKLOCK_STATE_PARKED) || !load_acquire(&slot->asleep) ||
+	    load_relaxed(&slot->state) != state)
+		*activity = MARKLOCK_RUNNING;
+	else
+		*activity = state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITING : MARKLOCK_ENTERING;
+	return 0;
+}
+
+void marklock_stats(marklock_region_t *region, struct marklock_stats *stats)
+{
+	const struct marklock_header *header = ml_region_domain(region)->header;
+	u64 counters[MARKLOCK_COUNTERS] = { 0 };
+
+	for (u32 i = 0; header && i < MARKLOCK_COUNTERS; i++)
+		counters[i] = load_relaxed(&header->counters[i]);
+
+	*stats = (struct marklock_stats){
+		.barriers = counters[MARKLOCK_COUNT_BARRIERS],
+		.revocations = counters[MARKLOCK_COUNT_REVOCATIONS],
+		.bulk_rebiases = counters[MARKLOCK_COUNT_BULK_REBIASES],
+		.bulk_revokes = counters[MARKLOCK_COUNT_BULK_REVOKES],
+		.inflations = counters[MARKLOCK_COUNT_INFLATIONS],
+		.deflations = counters[MARKLOCK_COUNT_DEFLATIONS],
+		.parks = counters[MARKLOCK_COUNT_PARKS],
+		.rescues = counters[MARKLOCK_COUNT_RESCUES],
+		.recoveries = counters[MARKLOCK_COUNT_RECOVERIES],
+	};
+}

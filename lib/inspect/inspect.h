@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* What a domain records for display. */
+#ifndef ML_INSPECT_H
+#define ML_INSPECT_H
+
+#include "domain/domain.h"
+
+/* Once its slot has forgotten @thread, only the identity is filled in. */
+struct marklock_who ml_who_was(const struct ml_domain *domain, u32 thread);
+/* All but whether it is alive. */
+void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info);
+/* @name has room for MARKLOCK_CLASS_NAME_MAX bytes and a null. */
+void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name);
+
+/* The death from which the lock at @offset was last recovered, or NULL. */
+static inline const struct marklock_death *ml_last_death(const struct ml_domain *domain, u64 offset)
+{
+	const struct marklock_death *death =
+		&domain->header->deaths[ml_hash(offset, MARKLOCK_DEATH_BITS)];
+
+	return death->lock == offset ? death : NULL;
+}
+
+#endif /* ML_INSPECT_H */

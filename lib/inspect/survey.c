@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Who holds what, and who is blocked, in a whole domain: one pass over its slots and one over its
+ * spill table. It takes no lock and writes nothing, so each claim is of its own moment.
+ */
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "domain/names.h"
+#include "inspect/inspect.h"
+#include "domain/record.h"
+#include "queue/queue.h"
+#include "region/region.h"
+
+struct survey {
+	const struct ml_domain *domain;
+	marklock_visit_t visit;
+	void *arg;
+	u64 now; /* the same for all, so that their times compare */
+	/* Slots whose threads look alive and are not. A pulse costs a system call. */
+	u64 pulseless[ML_MAX_THREADS / 64 + 1];
+};
+
+/* Private memory may have been freed, and a program's own mapping is not in the region's file. */
+static bool readable(const struct ml_domain *domain, u64 offset)
+{
+	return domain->region && (domain->region->data || offset < domain->data_offset);
+}
+
+static bool alive(const struct survey *survey, u32 thread)
+{
+	u32 index = thread & ML_MAX_THREADS;
+
+	return ml_alive(survey->domain, thread) &&
+	       !(survey->pulseless[index / 64] >> index % 64 & 1);
+}
+
+/*
+ * Only the word knows the class of a biased lock. A private one can be freed at any moment, so the
+ * kernel reads it, and what it finds counts only if it is still @thread's bias. Otherwise 0.
+ */
+static u64 private_bias(const struct ml_domain *domain, u64 offset, u32 thread)
+{
+	u64 word = 0;
+	struct iovec to = { &word, sizeof(word) },
+		     from = { ml_address(domain, offset), sizeof(word) };
+
+	ml_syscall(SYS_process_vm_readv, gettid(), (long)&to, 1, (long)&from, 1, 0);
+	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED || marklock_word_owner(word) != thread)
+		return 0;
+	return word;
+}
+
+static int report(const struct survey *survey, u32 thread, u64 offset, bool by_bias,
+		  struct marklock_claim *claim)
+{
+	const struct ml_domain *domain = survey->domain;
+	u64 word = 0;
+
+	claim->offset = (int64_t)(offset - domain->data_offset);
+	ml_thread_describe(ml_who_was(domain, thread), &claim->thread);
+	claim->thread.alive = alive(survey, thread);
+	if (claim->thread.alive)
+		claim->address = ml_slot_address(domain, ml_slot(domain, thread), offset);
+	else
+		claim->blocked_ns = 0;
+
+	if (readable(domain, offset))
+		word = claim->word = load_relaxed((u64 *)ml_address(domain, offset));
+	else if (by_bias && !domain->region)
+		word = private_bias(domain, offset, thread);
+	ml_name_get(domain, offset, claim->name);
+	ml_class_name_get(domain, offset, word, claim->class_name);
+	return survey->visit(claim, survey->arg);
+}
+
+/* A record comes before its hold and goes after it, and a dead thread's outlasts a recovery. */
+static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	const struct marklock_death *death = ml_last_death(domain, offset);
+
+	if (readable(domain, offset))
+		return ml_word_names(domain, offset, thread);
+	return !death || ml_id(death->who.identity) != thread || ml_alive(domain, thread);
+}
+
+static int survey_record(const struct survey *survey, u32 thread, u64 offset,
+			 const struct marklock_record *record, u64 key)
+{
+	if (!marklock_kind_holds(key & MARKLOCK_KIND_MASK) ||
+	    !ml_offset_valid(survey->domain, offset) ||
+	    !still_holds(survey->domain, thread, offset))
+		return 0;
+
+	return report(survey, thread, offset, (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED,
+		      &(struct marklock_claim){
+			      .role = MARKLOCK_HOLDER,
+			      .depth = load_relaxed(&record->nested) + 1,
+		      });
+}
+
+static int survey_queued(const struct survey *survey, u32 thread, const struct marklock_slot *slot)
+{
+	u64 offset, ticket, since;
+	u32 state;
+
+	/* The acquires pair with ml_queue_update(), and keep the fields between the two states. */
+	do {
+		state = load_acquire(&slot->state);
+		offset = load_acquire(&slot->lock);
+		ticket = load_acquire(&slot->ticket);
+		since = load_acquire(&slot->since);
+	} while (load_relaxed(&slot->state) != state);
+	if (!(state & ML_QUEUED) || !ml_offset_valid(survey->domain, offset))
+		return 0;
+
+	return report(survey, thread, offset, false,
+		      &(struct marklock_claim){
+			      .role = state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
+								       MARKLOCK_CONTENDER,
+			      .ticket = ticket,
+			      .blocked_ns = since && since < survey->now ? survey->now - since : 0,
+		      });
+}
+
+static int survey_slot(struct survey *survey, const struct marklock_slot *slot)
+{
+	const struct ml_domain *domain = survey->domain;
+	/* Pairs with the release in occupy(), which follows the slot's addresses. */
+	u64 life = load_acquire(&slot->life);
+	u64 identity = ml_identity_of(domain, slot, life);
+	u32 index = ml_slot_number(domain, slot);
+	int err;
+
+	if ((life & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_FREE)
+		return 0;
+	if (ml_occupant(domain, slot) == identity && !ml_pulse_beats(domain->region, identity))
+		survey->pulseless[index / 64] |= 1ULL << index % 64;
+
+	err = survey_queued(survey, ml_id(identity), slot);
+	for (u32 i = 0; !err && i < MARKLOCK_RECORDS; i++) {
+		u64 key = load_relaxed(&slot->records[i].key);
+		u64 offset = ml_offset_at(domain, load_relaxed(&slot->base),
+					  load_relaxed(&slot->origin), marklock_key_place(key));
+
+		err = survey_record(survey, ml_id(identity), offset, &slot->records[i], key);
+	}
+	return err;
+}
+
+static int survey_spilled(const struct survey *survey, const struct marklock_record *record)
+{
+	/* Pairs with the release in ml_spill_add(), which follows the record's thread. */
+	u64 key = load_acquire(&record->key);
+	u32 thread = load_relaxed(&record->thread);
+
+	if (thread != ml_id(thread) ||
+	    ml_slot(survey->domain, thread) == ml_slot(survey->domain, 0))
+		return 0;
+	return survey_record(survey, thread, marklock_key_place(key), record, key);
+}
+
+int marklock_survey(marklock_region_t *region, marklock_visit_t visit, void *arg)
+{
+	const struct ml_domain *domain = ml_region_domain(region);
+	struct survey survey = { .domain = domain, .visit = visit, .arg = arg, .now = ml_now() };
+	int err = 0;
+
+	if (!visit)
+		return ml_fail(EINVAL, "a survey needs a function to call");
+	if (!domain->header)
+		return 0;
+
+	for (u32 i = 1, end = ml_nr_slots(domain); !err && i <= end; i++)
+		err = survey_slot(&survey, ml_slot(domain, i));
+	if (err)
+		return err;
+	ml_for_each_spilled(record, domain) {
+		err = survey_spilled(&survey, record);
+		if (err)
+			return err;
+	}
+	return 0;
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+/* What to make of a word that names a holder: it lives, it has died, or it is a stranger. */
+#include "state/bias.h"
+#include "state/probes.h"
+#include "domain/slot.h"
+
+int ml_foreign(const struct ml_op *op)
+{
+	return ml_fail(EXDEV,
+		       "the lock at %p is in use by another process, outside a shared region",
+		       (void *)op->lock);
+}
+
+static bool names(const struct ml_op *op, u32 holder)
+{
+	u64 word = ml_word(op);
+
+	return !ml_word_biasable(word) && marklock_word_holder(word) == holder &&
+	       marklock_word_mode(word) != MARKLOCK_MODE_REVOKED;
+}
+
+static struct marklock_record *hold_of(const struct ml_op *op, u32 holder)
+{
+	struct marklock_record *record = ml_record_find(op->me->domain, holder, op->offset);
+
+	return ml_record_holds(record) ? record : NULL;
+}
+
+/*
+ * Whether the word names a live thread that does not hold it. For a real holder to show the word,
+ * then no record, then the word again, it must have left and come back. The first time it may have
+ * missed the poll, but coming back is a full fence, so the second time it answers.
+ */
+static bool holds_nothing(struct ml_op *op, u32 holder)
+{
+	struct marklock_slot *slot = ml_slot(op->me->domain, holder);
+	u32 answered;
+
+	if (hold_of(op, holder) || !names(op, holder))
+		return false;
+
+	/* The acquires keep these loads in order, and pair with answer_poll(). */
+	answered = load_acquire(&slot->answered);
+	ml_request_exit(op->me->domain, holder, op->offset);
+	full_fence();
+	for (int round = 0; round < 2; round++) {
+		if (!names(op, holder) || hold_of(op, holder))
+			return false;
+	}
+	return names(op, holder) && load_acquire(&slot->answered) == answered;
+}
+
+static void remember_death(const struct ml_op *op, u32 holder)
+{
+	const struct ml_domain *domain = op->me->domain;
+	const struct marklock_slot *slot = ml_slot(domain, holder);
+	struct marklock_death death = { .lock = op->offset, .who.identity = holder };
+
+	if (ml_id(slot->who.identity) == holder)
+		death.who = slot->who;
+	else if (ml_id(slot->last_dead.identity) == holder)
+		death.who = slot->last_dead;
+	domain->header->deaths[ml_hash(op->offset, MARKLOCK_DEATH_BITS)] = death;
+	ml_count(domain, MARKLOCK_COUNT_RECOVERIES);
+	ml_probe(recover, op->lock, death.who.pid, death.who.tid);
+}
+
+/* held -> inflated with no holder, INCONSISTENT. Whoever takes it next gets EOWNERDEAD. */
+static bool abandon(struct ml_op *op, u64 word)
+{
+	u32 low = MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_INCONSISTENT | MARKLOCK_CONTENDED;
+
+	if (!cas64(op->lock, word, ml_word_with(word, low)))
+		return false;
+	remember_death(op, marklock_word_holder(word));
+	return true;
+}
+
+/* In a region, a power loss or a copy can leave a word without its record. */
+static int unexplained(struct ml_op *op, u64 word)
+{
+	if (!op->me->domain->region)
+		return ml_foreign(op);
+	abandon(op, word);
+	return ML_RETRY;
+}
+
+/* Private words cannot be read at burial, so an orphan must exist now to be removed now. */
+static void bury_private(struct marklock_slot *slot)
+{
+	if ((load_relaxed(&slot->life) & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_FREE)
+		return;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	if (!ml_occupant(&ml_private, slot))
+		ml_slot_reclaim(&ml_private, slot);
+	pthread_mutex_unlock(&ml_threads_lock);
+}
+
+static int recover(struct ml_op *op, u64 word)
+{
+	const struct ml_domain *domain = op->me->domain;
+	u32 holder = marklock_word_holder(word);
+	struct marklock_slot *slot = ml_slot(domain, holder);
+	struct marklock_record *record;
+	int err = ML_RETRY;
+
+	if (!domain->region)
+		bury_private(slot);
+
+	/* Keeps the name from a new thread, which could take this lock with the very same word. */
+	store_relaxed(&op->me->slot->recovering, holder);
+	full_fence(); /* pairs with the one in scrub() */
+
+	record = hold_of(op, holder);
+	if (ml_word(op) != word || ml_alive(domain, holder))
+		goto out;
+
+	if (!record) {
+		if (marklock_word_mode(word) != MARKLOCK_MODE_REVOKED)
+			err = unexplained(op, word);
+	} else if (abandon(op, word) && ml_record_spilled(slot, record)) {
+		ml_spill_remove(record, holder);
+	}
+out:
+	store_release(&op->me->slot->recovering, 0);
+	return err;
+}
+
+/* A process's first thread cannot die, nor exec, without its vigil being marked. */
+static bool worth_probing(const struct ml_op *op, const struct marklock_slot *slot)
+{
+	return op->check == ML_CHECK_KERNEL ||
+	       (op->check == ML_CHECK_LIVENESS && op->me->domain->region &&
+		slot->who.tid != slot->who.pid);
+}
+
+/* For a caller that does not hold the lock. EBUSY if a live thread does. */
+int ml_holder_examine(struct ml_op *op, u64 word)
+{
+	const struct ml_domain *domain = op->me->domain;
+	u32 holder = marklock_word_holder(word);
+	struct marklock_slot *slot = ml_slot(domain, holder);
+	bool revoked = marklock_word_mode(word) == MARKLOCK_MODE_REVOKED;
+
+	if (revoked) {
+		int err = ml_revoked_settle(op, word);
+
+		if (err != EBUSY)
+			return err;
+	}
+	if (!domain->recovers_from_death)
+		return EBUSY;
+	if (!revoked && holder == op->me->id)
+		return unexplained(op, word);
+
+	if (worth_probing(op, slot))
+		ml_slot_probe(op->me, slot);
+	if (!ml_alive(domain, holder))
+		return recover(op, word);
+	if (!revoked && op->check != ML_CHECK_NONE && holds_nothing(op, holder))
+		return unexplained(op, word);
+	return EBUSY;
+}

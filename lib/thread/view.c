@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Views: how the inline paths learn a word's domain from one range check. A thread caches a few,
+ * each for a region or for a gap between regions, and marklock_current_v2 has the last it used.
+ */
+#include "base/tsan.h"
+#include "base/settings.h"
+#include "thread/thread.h"
+
+/* No address is in this view, and no record of it matches. */
+static const struct ml_view no_view;
+static struct marklock_record no_records[MARKLOCK_RECORDS];
+
+ML_TLS struct marklock_current marklock_current_v2 = { &no_view.fast, no_records };
+
+static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *range, u32 version)
+{
+	struct ml_view *view = &me->thread->views[me->thread->next_view++ % ML_VIEWS];
+
+	view->member = me;
+	view->domain = me->domain;
+	view->slot = me->slot;
+	view->bias = ml_bias_of(me);
+	view->fast.start = range->start;
+	view->fast.thin = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_PLAIN;
+	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
+
+	/* Pairs with ml_views_withdraw(): it zeroes the new length, or the new version shows here. */
+	full_fence();
+	if (load_relaxed(&ml_ranges_version) != version)
+		store_relaxed(&view->fast.words, 0);
+	return view;
+}
+
+/* Some settings need every call to take the slow path. */
+static void view_use(const struct ml_view *view)
+{
+	if (ml_setting(ML_ALWAYS_INFLATE) || ml_tsan_present())
+		ml_view_suspend();
+	else
+		marklock_current_v2 = (struct marklock_current){ &view->fast, view->slot->records };
+}
+
+int ml_view_switch(const void *address, struct ml_member **member)
+{
+	struct ml_range range;
+	u32 version;
+	int err;
+
+	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
+		const struct ml_view *view = &ml_self->views[i];
+
+		if (marklock_in_view(&view->fast, address)) {
+			view_use(view);
+			*member = view->member;
+			return 0;
+		}
+	}
+
+	if (!address || (uintptr_t)address % sizeof(marklock_t))
+		return ml_fail(EINVAL, "%p is not the 8-aligned address of a lock", address);
+
+	/* Pairs with the increase in publish(). */
+	version = load_acquire(&ml_ranges_version);
+	ml_range_find(address, &range);
+	err = ml_member_of(range.domain, member);
+	if (!err)
+		view_use(view_fill(*member, &range, version));
+	return err;
+}
+
+/* Send the caller's next enter or exit down the slow path. */
+void ml_view_suspend(void)
+{
+	marklock_current_v2 = (struct marklock_current){ &no_view.fast, no_records };
+}
+
+/* By the thread itself, or for one that is gone. */
+void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
+{
+	for (u32 i = 0; i < ML_VIEWS; i++) {
+		if (thread->views[i].member == member)
+			thread->views[i] = no_view;
+	}
+	if (thread == ml_self)
+		ml_view_suspend();
+}
+
+/* Make every thread look its addresses up again. */
+void ml_views_withdraw(void)
+{
+	struct ml_thread *thread;
+	u32 cursor = 0;
+
+	/* Pairs with the fence in view_fill(). */
+	full_fence();
+	pthread_mutex_lock(&ml_threads_lock);
+	while ((thread = ml_thread_next(&cursor))) {
+		for (u32 i = 0; i < ML_VIEWS; i++)
+			store_relaxed(&thread->views[i].fast.words, 0);
+	}
+	pthread_mutex_unlock(&ml_threads_lock);
+}
