@@ -1,62 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* Time, chance, system calls and error messages. */
+/* Error messages, and the state of the C library. */
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/base.h"
 
 static ML_TLS char last_error[256];
-
-u64 ml_nanoseconds(const struct timespec *time)
-{
-	if (time->tv_sec < 0)
-		return 0;
-	if ((u64)time->tv_sec >= ML_NEVER / NSEC_PER_SEC)
-		return ML_NEVER;
-	return (u64)time->tv_sec * NSEC_PER_SEC + (u64)time->tv_nsec;
-}
-
-u64 ml_clock(int clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return ml_nanoseconds(&now);
-}
-
-void ml_pause(u64 ns)
-{
-	struct timespec time = { .tv_nsec = (long)ns };
-	ML_SAVE_ERRNO_NO_CANCEL;
-
-	nanosleep(&time, NULL);
-}
-
-/* The caller's CPU plus one, or 0 if that is not known. */
-u16 ml_cpu(void)
-{
-	int saved_errno = errno;
-	int cpu = sched_getcpu();
-
-	errno = saved_errno;
-	return (u16)(cpu + 1);
-}
-
-/* For stamps and hashes, which must differ but need not be secret. */
-u64 ml_random(void)
-{
-	u64 value = 0;
-
-	ml_syscall(SYS_getrandom, (long)&value, sizeof(value), GRND_NONBLOCK, 0, 0, 0);
-	return value ^ ml_now();
-}
 
 /* FNV-1a, which is part of the region format. */
 u32 ml_hash_bytes(const void *bytes, size_t size)
@@ -67,18 +20,6 @@ u32 ml_hash_bytes(const void *bytes, size_t size)
 	while (size--)
 		hash = (hash ^ *byte++) * 0x01000193;
 	return hash;
-}
-
-/* Returns a negative errno, like the kernel. */
-long ml_syscall(long number, long a, long b, long c, long d, long e, long f)
-{
-	int saved_errno = errno;
-	long result = syscall(number, a, b, c, d, e, f);
-
-	if (result == -1)
-		result = -errno;
-	errno = saved_errno;
-	return result;
 }
 
 struct ml_saved ml_save(void)

@@ -8,6 +8,9 @@
 #include <marklock/domain.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/sandbox.h"
+
 typedef __u16 u16;
 typedef __u32 u32;
 typedef __aligned_u64 u64; /* or clang calls libatomic on i386 */
@@ -76,20 +79,9 @@ static inline void ml_copy_text(char *to, const char *from, size_t size)
 }
 
 /* base.c */
-u64 ml_clock(int clock);
-u64 ml_nanoseconds(const struct timespec *time);
-void ml_pause(u64 ns);
-u16 ml_cpu(void);
-u64 ml_random(void);
 u32 ml_hash_bytes(const void *bytes, size_t size);
-long ml_syscall(long number, long a, long b, long c, long d, long e, long f);
 __attribute__((cold, format(printf, 1, 2))) void ml_explain(const char *format, ...);
 __attribute__((cold, noreturn)) void ml_die(const char *what, int err);
-
-static inline u64 ml_now(void)
-{
-	return ml_clock(CLOCK_MONOTONIC);
-}
 
 /* Evaluates to @err, and keeps the message for marklock_error(). */
 #define ml_fail(err, ...) (ml_explain(__VA_ARGS__), (err))

@@ -4,9 +4,6 @@
  * when it works. Two threads that have both given up would never find out that it works again, so
  * now and then one tries the whole budget, and less often the longer that keeps failing.
  */
-#include <sched.h>
-#include <unistd.h>
-
 #include "base/settings.h"
 #include "contend/spin.h"
 
@@ -16,27 +13,15 @@
 
 bool ml_may_spin(void)
 {
-	static long cpus;
-
-	if (unlikely(!load_relaxed(&cpus))) {
-		ML_SAVE_ERRNO_NO_CANCEL;
-
-		store_relaxed(&cpus, sysconf(_SC_NPROCESSORS_ONLN));
-	}
-	return load_relaxed(&cpus) > 1 && ml_setting(ML_SPIN);
+	return ml_multiprocessor() && ml_setting(ML_SPIN);
 }
 
 static void read_scheduling(struct ml_thread *thread)
 {
-	cpu_set_t allowed;
-	int policy;
-	ML_SAVE_ERRNO_NO_CANCEL;
+	struct ml_scheduling scheduling = ml_scheduling();
 
-	policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
-	thread->policy.realtime = policy == SCHED_FIFO || policy == SCHED_RR ||
-				  policy == SCHED_DEADLINE;
-	thread->policy.confined = !sched_getaffinity(0, sizeof(allowed), &allowed) &&
-				  CPU_COUNT(&allowed) == 1;
+	thread->policy.realtime = scheduling.realtime;
+	thread->policy.confined = scheduling.confined;
 }
 
 /* Relax at least once. Returns the time. */
