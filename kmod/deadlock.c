@@ -20,105 +20,114 @@
 
 static int task_order(const void *a, const void *b)
 {
-	cond_resched(); /* as in line_order() */
-	return ml_cmp((unsigned long)(*(struct ml_row *const *)a)->task,
-		      (unsigned long)(*(struct ml_row *const *)b)->task);
+	cond_resched(); /* as in entry_order() */
+	return ml_cmp((unsigned long)(*(struct ml_thread_snapshot *const *)a)->task,
+		      (unsigned long)(*(struct ml_thread_snapshot *const *)b)->task);
 }
 
-static bool has_edge(const struct ml_row *row)
+static bool has_edge(const struct ml_thread_snapshot *thread)
 {
-	return !row->blocking.waiting && !row->blocking.brief && row->holder;
+	return !thread->blocking.waiting && !thread->blocking.brief && thread->holder;
 }
 
-/* Link each row to the one in which its lock's holder is blocked. @rows is scratch. */
-static void link_rows(const struct ml_snapshot *snapshot, struct ml_row **rows)
+/* Link each entry to the one in which its lock's holder is blocked. @threads is scratch space. */
+static void link_threads(const struct ml_snapshot *snapshot, struct ml_thread_snapshot **threads)
 {
 	size_t i, count = 0;
 
-	for (i = 0; i < snapshot->nr_lines; i++) {
-		if (has_edge(snapshot->lines[i]))
-			rows[count++] = snapshot->lines[i];
+	for (i = 0; i < snapshot->nr_entries; i++) {
+		if (has_edge(snapshot->entries[i]))
+			threads[count++] = snapshot->entries[i];
 	}
-	sort(rows, count, sizeof(struct ml_row *), task_order, NULL);
+	sort(threads, count, sizeof(struct ml_thread_snapshot *), task_order, NULL);
 
 	for (i = 0; i < count; i++) {
-		struct ml_row **next = bsearch(&rows[i]->holder, rows, count,
-					       sizeof(struct ml_row *), task_order);
+		struct ml_thread_snapshot **next = bsearch(&threads[i]->holder, threads, count,
+							   sizeof(struct ml_thread_snapshot *),
+							   task_order);
 
-		rows[i]->next = next ? *next : NULL;
+		threads[i]->next = next ? *next : NULL;
 	}
 }
 
-/* A row of the cycle to which @start leads, unless an earlier search has been there. */
-static struct ml_row *cycle_from(struct ml_row *start)
+/* Returns a thread of the cycle that @start leads to, or NULL if none or if it was found before. */
+static struct ml_thread_snapshot *cycle_from(struct ml_thread_snapshot *start)
 {
-	struct ml_row *row = start;
+	struct ml_thread_snapshot *thread = start;
 
-	for (; row && !row->reached_from; row = row->next)
-		row->reached_from = start;
-	return row && row->reached_from == start ? row : NULL;
+	for (; thread && !thread->reached_from; thread = thread->next)
+		thread->reached_from = start;
+	return thread && thread->reached_from == start ? thread : NULL;
 }
 
-static bool is_entering(struct ml_row *row)
+static bool is_entering(struct ml_thread_snapshot *thread)
 {
-	return ml_peek_blocked(row) && !row->blocking.waiting;
+	return ml_peek_blocked(thread) && !thread->blocking.waiting;
 }
 
-/* A thread that has just got its lock is still entering, and seems to wait for itself. */
-static bool is_behind_holder(struct ml_row *row)
+/*
+ * Whether the lock's word still names @thread->holder. A thread that has just got its lock is still
+ * entering, and so seems to wait for itself: it really does only if it is asleep.
+ */
+static bool is_behind_holder(struct ml_thread_snapshot *thread)
 {
-	return ml_peek_holds(row->holder, row->blocking.lock, ml_peek_word(row)) &&
-	       (row->holder != row || ml_peek_asleep(row));
+	return ml_peek_holds(thread->holder, thread->blocking.lock, ml_peek_word(thread)) &&
+	       (thread->holder != thread || ml_peek_asleep(thread));
 }
 
-static bool all_in_cycle(struct ml_row *first, bool (*test)(struct ml_row *row))
+static bool all_in_cycle(struct ml_thread_snapshot *first,
+			 bool (*test)(struct ml_thread_snapshot *thread))
 {
-	struct ml_row *row = first;
+	struct ml_thread_snapshot *thread = first;
 
 	do {
-		if (!test(row) || ml_yield())
+		if (!test(thread) || ml_yield())
 			return false;
-		row = row->next;
-	} while (row != first);
+		thread = thread->next;
+	} while (thread != first);
 	return true;
 }
 
-static size_t list_cycle(struct ml_row *first, struct ml_row **lines)
+static size_t list_cycle(struct ml_thread_snapshot *first, struct ml_thread_snapshot **entries)
 {
-	struct ml_row *row = first;
+	struct ml_thread_snapshot *thread = first;
 	size_t count = 0;
 
 	do {
-		row->nr_rows = 0;
-		lines[count++] = row;
-		row = row->next;
-	} while (row != first);
-	first->nr_rows = count;
+		thread->group_size = 0;
+		entries[count++] = thread;
+		thread = thread->next;
+	} while (thread != first);
+	first->group_size = count;
 	return count;
 }
 
-/* Leave as the lines only the rows of cycles, each followed by its holder's. */
+/*
+ * Keep as entries only the threads of confirmed cycles, each followed by the holder of its lock.
+ * The snapshot must still be pinned. Returns 0, -ENOMEM or -EINTR.
+ */
 int ml_snapshot_keep_cycles(struct ml_snapshot *snapshot)
 {
-	struct ml_row **rows;
+	struct ml_thread_snapshot **threads;
 	size_t i, count = 0;
 
-	rows = kvmalloc_array(snapshot->nr_lines, sizeof(struct ml_row *), GFP_KERNEL_ACCOUNT);
-	if (!rows)
+	threads = kvmalloc_array(snapshot->nr_entries, sizeof(struct ml_thread_snapshot *),
+				 GFP_KERNEL_ACCOUNT);
+	if (!threads)
 		return -ENOMEM;
-	link_rows(snapshot, rows);
+	link_threads(snapshot, threads);
 
-	/* In the order of the monitors: that of the tasks would tell of kernel addresses. */
-	for (i = 0; i < snapshot->nr_lines; i++) {
-		struct ml_row *first = cycle_from(snapshot->lines[i]);
+	/* Go by monitor: the order of @threads would leak that of kernel addresses. */
+	for (i = 0; i < snapshot->nr_entries; i++) {
+		struct ml_thread_snapshot *first = cycle_from(snapshot->entries[i]);
 
 		if (first && all_in_cycle(first, is_entering) &&
 		    all_in_cycle(first, is_behind_holder) && all_in_cycle(first, is_entering))
-			count += list_cycle(first, rows + count);
+			count += list_cycle(first, threads + count);
 	}
 
-	kvfree(snapshot->lines);
-	snapshot->lines = rows;
-	snapshot->nr_lines = count;
+	kvfree(snapshot->entries);
+	snapshot->entries = threads;
+	snapshot->nr_entries = count;
 	return ml_yield();
 }

@@ -28,7 +28,7 @@ static int request_get(void *args, void __user *argp, unsigned int cmd)
 
 static int do_attach(struct marklock_attach *args, struct marklock_attach __user *argp)
 {
-	struct ml_thread *thread;
+	struct ml_member *member;
 
 	if (args->version != MARKLOCK_ABI_VERSION)
 		return -EPROTONOSUPPORT;
@@ -37,28 +37,28 @@ static int do_attach(struct marklock_attach *args, struct marklock_attach __user
 	if (!address_fits(args->base))
 		return -EFAULT;
 
-	thread = ml_thread_attach(args);
-	if (IS_ERR(thread))
-		return PTR_ERR(thread);
+	member = ml_task_attach(args);
+	if (IS_ERR(member))
+		return PTR_ERR(member);
 
-	args->domain = thread->domain->id;
+	args->domain = member->domain->id;
 	if (copy_to_user(argp, args, sizeof(*args))) {
-		ml_thread_detach(thread);
+		ml_task_detach(member);
 		return -EFAULT;
 	}
 	return 0;
 }
 
-static int do_detach(struct ml_thread *thread, const struct marklock_detach *args)
+static int do_detach(struct ml_member *member, const struct marklock_detach *args)
 {
 	if (args->flags || args->padding)
 		return -EINVAL;
 
-	ml_thread_detach(thread);
+	ml_task_detach(member);
 	return 0;
 }
 
-static int do_park(struct ml_thread *thread, const struct marklock_park *args)
+static int do_park(struct ml_member *member, const struct marklock_park *args)
 {
 	if (args->flags & ~(MARKLOCK_PARK_WAIT | MARKLOCK_PARK_TIMED | MARKLOCK_PARK_BRIEF))
 		return -EINVAL;
@@ -71,7 +71,7 @@ static int do_park(struct ml_thread *thread, const struct marklock_park *args)
 	if (!address_fits(args->guard))
 		return -EFAULT;
 
-	return ml_park(thread, args);
+	return ml_park(member, args);
 }
 
 static int do_wake(struct ml_domain *domain, struct marklock_wake *args, void __user *argp)
@@ -85,7 +85,7 @@ static int do_wake(struct ml_domain *domain, struct marklock_wake *args, void __
 
 	spin_lock(&domain->lock);
 	if (by_thread)
-		args->thread = ml_monitor_wake_thread(domain, args->thread);
+		args->thread = ml_monitor_wake_member(domain, args->thread);
 	else
 		args->thread = ml_monitor_wake_successor(domain, args->lock);
 	spin_unlock(&domain->lock);
@@ -100,7 +100,7 @@ static int do_notify(struct ml_domain *domain, const struct marklock_notify *arg
 	if (args->flags || args->padding)
 		return -EINVAL;
 
-	/* The total is limited because those moved can come back and wait again. */
+	/* The total is limited, because waiters that were moved can wait again between batches. */
 	do {
 		spin_lock(&domain->lock);
 		moved = ml_monitor_notify(domain, args);
@@ -129,25 +129,25 @@ static int do_handshake(struct ml_domain *domain, const struct marklock_handshak
 
 static int do_query(struct ml_domain *domain, struct marklock_query *args, void __user *argp)
 {
-	struct ml_thread *thread;
+	struct ml_member *member;
 	bool exiting;
 
 	if (args->flags)
 		return -EINVAL;
 
 	spin_lock(&domain->lock);
-	thread = ml_domain_thread(domain, args->thread);
-	exiting = thread && ml_thread_exiting(thread);
-	if (!thread || exiting)
+	member = ml_domain_member(domain, args->thread);
+	exiting = member && ml_member_exiting(member);
+	if (!member || exiting)
 		args->state = MARKLOCK_THREAD_GONE;
-	else if (ml_thread_queued(thread))
-		args->state = thread->blocking.waiting ? MARKLOCK_THREAD_WAITING :
+	else if (ml_member_queued(member))
+		args->state = member->blocking.waiting ? MARKLOCK_THREAD_WAITING :
 							 MARKLOCK_THREAD_ENTERING;
-	else if (ml_task_on_cpu(thread->task))
+	else if (ml_on_cpu(member->task))
 		args->state = MARKLOCK_THREAD_RUNNING;
 	else
 		args->state = MARKLOCK_THREAD_OFF_CPU;
-	args->lock = thread && ml_thread_queued(thread) ? thread->monitor->lock : 0;
+	args->lock = member && ml_member_queued(member) ? member->monitor->lock : 0;
 	spin_unlock(&domain->lock);
 
 	/* GONE promises that the thread's stores are visible, and PF_EXITING is no release. */
@@ -159,7 +159,7 @@ static int do_query(struct ml_domain *domain, struct marklock_query *args, void 
 
 static int do_report(struct ml_domain *domain, const struct marklock_report *args)
 {
-	if (args->flags || args->owner != ml_thread_name(args->owner))
+	if (args->flags || args->owner != ml_short_id(args->owner))
 		return -EINVAL;
 	if (args->event != MARKLOCK_EVENT_REVOKE && (args->lock || args->owner))
 		return -EINVAL;
@@ -194,7 +194,7 @@ static bool command_known(unsigned int cmd)
 static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	void __user *argp = (void __user *)arg;
-	struct ml_thread *thread;
+	struct ml_member *member;
 	union {
 		u64 domain; /* the first field of all but attach */
 		struct marklock_attach attach;
@@ -217,25 +217,25 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	if (cmd == MARKLOCK_IOC_ATTACH)
 		return do_attach(&args.attach, argp);
 
-	thread = ml_thread_current(args.domain);
-	if (!thread)
+	member = ml_task_member(args.domain);
+	if (!member)
 		return -ENOENT;
 
 	switch (cmd) {
 	case MARKLOCK_IOC_DETACH:
-		return do_detach(thread, &args.detach);
+		return do_detach(member, &args.detach);
 	case MARKLOCK_IOC_PARK:
-		return do_park(thread, &args.park);
+		return do_park(member, &args.park);
 	case MARKLOCK_IOC_WAKE:
-		return do_wake(thread->domain, &args.wake, argp);
+		return do_wake(member->domain, &args.wake, argp);
 	case MARKLOCK_IOC_NOTIFY:
-		return do_notify(thread->domain, &args.notify);
+		return do_notify(member->domain, &args.notify);
 	case MARKLOCK_IOC_HANDSHAKE:
-		return do_handshake(thread->domain, &args.handshake);
+		return do_handshake(member->domain, &args.handshake);
 	case MARKLOCK_IOC_REPORT:
-		return do_report(thread->domain, &args.report);
+		return do_report(member->domain, &args.report);
 	default:
-		return do_query(thread->domain, &args.query, argp);
+		return do_query(member->domain, &args.query, argp);
 	}
 }
 
@@ -257,15 +257,15 @@ static int __init marklock_init(void)
 {
 	int err;
 
-	err = ml_domains_init();
+	err = ml_alerts_init();
 	if (err)
 		return err;
-	err = ml_threads_init();
+	err = ml_tasks_init();
 	if (err)
-		goto exit_domains;
+		goto exit_alerts;
 	err = ml_proc_init();
 	if (err)
-		goto exit_threads;
+		goto exit_tasks;
 	err = misc_register(&device);
 	if (err)
 		goto exit_proc;
@@ -273,10 +273,10 @@ static int __init marklock_init(void)
 
 exit_proc:
 	ml_proc_exit();
-exit_threads:
-	ml_threads_exit();
-exit_domains:
-	ml_domains_exit();
+exit_tasks:
+	ml_tasks_exit();
+exit_alerts:
+	ml_alerts_exit();
 	return err;
 }
 module_init(marklock_init);
@@ -285,8 +285,8 @@ static void __exit marklock_exit(void)
 {
 	misc_deregister(&device);
 	ml_proc_exit();
-	ml_threads_exit();
-	ml_domains_exit();
+	ml_tasks_exit();
+	ml_alerts_exit();
 }
 module_exit(marklock_exit);
 

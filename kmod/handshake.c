@@ -25,7 +25,8 @@
 
 #include "trace.h"
 
-bool ml_task_on_cpu(const struct task_struct *task)
+/* Whether @task is running now. If not, the caller sees all that it did when it last ran. */
+bool ml_on_cpu(const struct task_struct *task)
 {
 #ifdef CONFIG_SMP
 	/* Pairs with (G), in finish_task(). */
@@ -35,6 +36,7 @@ bool ml_task_on_cpu(const struct task_struct *task)
 #endif
 }
 
+/* Whether @task may be running, so that the scheduler's barriers do not cover it. */
 static bool needs_interrupt(const struct task_struct *task)
 {
 	if (task == current)
@@ -42,7 +44,7 @@ static bool needs_interrupt(const struct task_struct *task)
 	if (READ_ONCE(task->on_rq))
 		return true;
 	smp_rmb(); /* (D), pairs with (F) */
-	if (ml_task_on_cpu(task))
+	if (ml_on_cpu(task))
 		return true;
 
 	ml_stat_add(ML_STAT_INTERRUPTS_SAVED, 1);
@@ -55,16 +57,17 @@ static void run_barrier(void *unused)
 	ml_stat_add(ML_STAT_INTERRUPTS_SENT, 1);
 }
 
+/* On return, the member @id has passed a full barrier since the call began, or is not running. */
 void ml_handshake_thread(struct ml_domain *domain, u64 id)
 {
-	struct ml_thread *target;
+	struct ml_member *target;
 	int cpu = -1;
 
 	smp_mb(); /* (C) */
 
 	/* A thread that is gone, or yet to come, is ordered by the lock. */
 	spin_lock(&domain->lock);
-	target = ml_domain_thread(domain, id);
+	target = ml_domain_member(domain, id);
 	if (target && needs_interrupt(target->task))
 		cpu = task_cpu(target->task);
 	/* Whatever else wants this CPU is not running now. */
@@ -83,13 +86,14 @@ void ml_handshake_thread(struct ml_domain *domain, u64 id)
 	trace_marklock_handshake(domain, id, cpu >= 0);
 }
 
-static bool collect_cpu(struct ml_thread *target, void *cpus)
+static bool collect_cpu(struct ml_member *target, void *cpus)
 {
 	if (needs_interrupt(target->task))
 		__cpumask_set_cpu(task_cpu(target->task), cpus);
 	return false;
 }
 
+/* Run a full barrier on every member that may be running. Returns 0, -ENOMEM or -EINTR. */
 int ml_handshake_domain(struct ml_domain *domain)
 {
 	cpumask_var_t cpus;

@@ -1,10 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The module hosts the monitors of inflated locks. Only a reader of /proc ever looks at a mark
- * word. A thread keeps the monitor on which it last slept, so that its totals outlast a recheck or
- * a lull, and there are never more monitors than threads.
+ * The module hosts the queues of inflated locks. Only a reader of /proc ever looks at a mark word.
  *
- * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many threads
+ *	domain	 a process's private memory, or one region
+ *	member	 one task's part in one domain
+ *	monitor	 the entry queue and the wait sets of one lock in one domain
+ *
+ * Each file calls only those below it:
+ *
+ *	device.c				the ioctls
+ *	task.c		park.c	  handshake.c	proc.c
+ *	member.c				deadlock.c
+ *	alert.c					snapshot.c
+ *	monitor.c				peek.c
+ *	domain.c
+ *	stats.c, trace.c
+ *
+ * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many members
  * and monitors there are, so a walk over them lets go of the lock after every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
@@ -24,7 +36,7 @@
 
 #define ML_BATCH 64
 
-/* An inode and an offset in it, or an mm and an address in it. */
+/* Where a domain's header lies: an inode and an offset in it, or an mm and an address in it. */
 struct ml_domain_key {
 	const void *object;
 	u64 offset;
@@ -33,17 +45,18 @@ struct ml_domain_key {
 struct ml_domain {
 	struct ml_domain_key key;
 	u64 id;
-	refcount_t refs; /* one for all its users, one for each run of @alert, and readers' */
+	/* One for all @users together, one for each run of @alert, one for each reader of /proc. */
+	refcount_t refs;
 	struct work_struct alert;
 
 	/* Under domains_lock. */
-	unsigned int users; /* each is a thread, which pins key.object */
+	unsigned int users; /* each is a member, which pins key.object */
 	struct rb_node node;
 
 	spinlock_t lock;	 /* guards the rest, and all its monitors */
-	struct rb_root threads;	 /* by name, then id */
+	struct rb_root members;	 /* by short id, then id */
 	struct rb_root monitors; /* by lock */
-	unsigned int nr_threads;
+	unsigned int nr_members;
 	unsigned int nr_monitors;
 };
 
@@ -54,38 +67,45 @@ struct ml_totals {
 	u64 blocked_ns; /* in the entry queue */
 };
 
+/*
+ * A member keeps the monitor on which it last parked, so that the totals survive moments in which
+ * nobody sleeps. So there are never more monitors than members. Guarded by the domain's lock.
+ */
 struct ml_monitor {
-	u64 lock;
-	unsigned int users;
+	u64 lock;	    /* the number that the library chose for it */
+	unsigned int users; /* the members that keep it */
 	struct ml_totals totals;
 	struct rb_node node;
 	struct rb_root entering; /* by ticket */
 	struct rb_root waiting;	 /* by set, then ticket */
 };
 
-/* The enter or wait for which a thread last parked. It may have ended since. */
+/* The enter or wait for which a member last parked. It may have ended since. */
 struct ml_blocking {
 	u64 lock;
 	u64 ticket;
 	u64 since; /* its first park with this lock and ticket */
+	/* User addresses, which only a reader of /proc looks at. */
 	u64 word;
 	u64 name;
 	u64 class_name;
-	bool waiting;
-	bool brief;
+	bool waiting; /* in a wait set, not the entry queue */
+	bool brief;   /* it will soon give up, and so is no part of a deadlock */
 };
 
 /* A task in a domain. Only that task frees it, so it needs no reference while the task calls. */
-struct ml_thread {
+struct ml_member {
 	struct task_struct *task;
 	struct ml_domain *domain;
-	u64 id;
-	u64 slot;
+	u64 id;	  /* chosen by the library */
+	u64 slot; /* the user address of its struct marklock_slot, or 0 */
 	u64 data_offset;
-	struct file *file;	  /* pins a shared domain's inode */
-	struct mm_struct *mm;	  /* pins a private domain's key, and is where /proc looks */
-	struct ml_monitor *spare; /* so that queueing cannot fail; only the task uses it */
-	struct rb_node by_domain; /* likewise */
+	struct file *file;    /* pins a shared domain's inode */
+	struct mm_struct *mm; /* pins a private domain's key, and is where /proc looks */
+
+	/* Only the task uses these. */
+	struct ml_monitor *spare_monitor; /* so that queueing cannot fail */
+	struct rb_node by_domain;
 
 	/* Under domain->lock. */
 	struct rb_node by_id;
@@ -95,7 +115,8 @@ struct ml_thread {
 	u64 set;
 	u64 parked_at;
 	u64 queued_at; /* when it joined its present queue */
-	int verdict;   /* what its PARK returns; also read locklessly by the task */
+	/* What PARK returns, or -EINPROGRESS while queued. The task also reads it with no lock. */
+	int verdict;
 };
 
 enum ml_stat {
@@ -124,28 +145,31 @@ static inline int ml_cmp(u64 a, u64 b)
 	return (a > b) - (a < b);
 }
 
-/* What a mark word has room for. */
-static inline u32 ml_thread_name(u64 id)
+/* The part of a member's id that a mark word has room for. */
+static inline u32 ml_short_id(u64 id)
 {
 	return id & MARKLOCK_FIELD_MAX(MARKLOCK_THREAD_BITS);
 }
 
-static inline bool ml_thread_queued(const struct ml_thread *thread)
+static inline bool ml_member_queued(const struct ml_member *member)
 {
-	return thread->verdict == -EINPROGRESS;
+	return member->verdict == -EINPROGRESS;
 }
 
-/* Between two batches of a long job. */
+/* Call between two batches of a long job. Returns -EINTR if the caller is being killed, or 0. */
 static inline int ml_yield(void)
 {
 	cond_resched();
 	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
-/* pthread_join() can return before the exit tracepoint fires, but not before this is true. */
-static inline bool ml_thread_exiting(const struct ml_thread *thread)
+/*
+ * Whether the task has begun to exit, and so counts as dead although it is still a member.
+ * pthread_join() can return before the exit tracepoint fires, but not before this is true.
+ */
+static inline bool ml_member_exiting(const struct ml_member *member)
 {
-	return READ_ONCE(thread->task->flags) & PF_EXITING;
+	return READ_ONCE(member->task->flags) & PF_EXITING;
 }
 
 /* stats.c */
@@ -158,44 +182,58 @@ static inline void ml_stat_add(enum ml_stat stat, s64 delta)
 
 int ml_stats_show(struct seq_file *file, void *unused);
 
-/* proc.c */
-int ml_proc_init(void);
-void ml_proc_exit(void);
-
 /* domain.c */
-int ml_domain_join(struct ml_thread *thread, unsigned long base, bool shared);
-void ml_domain_leave(struct ml_thread *thread, unsigned int *alert_budget);
-struct ml_thread *ml_domain_thread(struct ml_domain *domain, u64 id);
-pid_t ml_domain_tid(struct ml_domain *domain, u32 name);
-int ml_domain_walk(struct ml_domain *domain, bool (*visit)(struct ml_thread *thread, void *data),
-		   void *data);
+struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert);
+void ml_domain_put(struct ml_domain *domain);
 struct ml_domain *ml_domain_next(struct ml_domain *previous);
 void ml_domain_unref(struct ml_domain *domain);
-int ml_domains_init(void);
-void ml_domains_exit(void);
+pid_t ml_domain_tid(struct ml_domain *domain, u32 short_id);
+int ml_domain_walk(struct ml_domain *domain, bool (*visit)(struct ml_member *member, void *data),
+		   void *data);
 
-/* thread.c */
-struct ml_thread *ml_thread_current(u64 domain);
-struct ml_thread *ml_thread_attach(const struct marklock_attach *args);
-void ml_thread_detach(struct ml_thread *thread);
-int ml_threads_init(void);
-void ml_threads_exit(void);
+/* domain.c, under domain->lock */
+int ml_domain_add(struct ml_member *member);
+void ml_domain_remove(struct ml_member *member);
+struct ml_member *ml_domain_member(struct ml_domain *domain, u64 id);
 
-/* monitor.c: all under domain->lock */
-void ml_monitor_enqueue(struct ml_thread *thread, const struct marklock_park *args);
-void ml_monitor_dequeue(struct ml_thread *thread, int verdict);
-void ml_monitor_leave(struct ml_thread *thread);
+/* monitor.c, under domain->lock */
+void ml_monitor_enqueue(struct ml_member *member, const struct marklock_park *args);
+void ml_monitor_dequeue(struct ml_member *member, int verdict);
+void ml_monitor_leave(struct ml_member *member);
 u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock);
-u64 ml_monitor_wake_thread(struct ml_domain *domain, u64 id);
+u64 ml_monitor_wake_member(struct ml_domain *domain, u64 id);
 int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args);
 bool ml_monitors_alert(struct ml_domain *domain, u64 *from);
 
+/* alert.c */
+void ml_alert(struct ml_domain *domain, unsigned int *budget);
+void ml_alert_work(struct work_struct *work);
+int ml_alerts_init(void);
+void ml_alerts_exit(void);
+
+/* member.c */
+struct ml_member *ml_member_create(const struct marklock_attach *args);
+void ml_member_free(struct ml_member *member);
+int ml_member_join(struct ml_member *member);
+void ml_member_leave(struct ml_member *member, unsigned int *alert_budget);
+
+/* task.c */
+struct ml_member *ml_task_member(u64 domain);
+struct ml_member *ml_task_attach(const struct marklock_attach *args);
+void ml_task_detach(struct ml_member *member);
+int ml_tasks_init(void);
+void ml_tasks_exit(void);
+
 /* park.c */
-int ml_park(struct ml_thread *thread, const struct marklock_park *args);
+int ml_park(struct ml_member *member, const struct marklock_park *args);
 
 /* handshake.c */
-bool ml_task_on_cpu(const struct task_struct *task);
+bool ml_on_cpu(const struct task_struct *task);
 void ml_handshake_thread(struct ml_domain *domain, u64 id);
 int ml_handshake_domain(struct ml_domain *domain);
+
+/* proc.c */
+int ml_proc_init(void);
+void ml_proc_exit(void);
 
 #endif /* MARKLOCK_INTERNAL_H */

@@ -6,16 +6,17 @@
  *	                                       ^
  *	PARK ----------------------------------'
  *
- * A thread is queued only while it is inside PARK. Its ticket gives it its old place back when it
- * returns after a signal or a recheck, and a stopped or frozen thread is never chosen.
+ * A member is queued only while it is inside PARK, so a stopped or frozen thread is never chosen.
+ * Queues are ordered by ticket, which gives it its old place back when it parks again after a signal
+ * or a timeout.
  */
 #include <linux/slab.h>
 
 #include "trace.h"
 
-static struct ml_thread *queued_thread(const struct rb_node *node)
+static struct ml_member *queued_member(const struct rb_node *node)
 {
-	return rb_entry_safe(node, struct ml_thread, queued);
+	return rb_entry_safe(node, struct ml_member, queued);
 }
 
 static int monitor_cmp_lock(const void *lock, const struct rb_node *node)
@@ -33,14 +34,14 @@ static int monitor_cmp(struct rb_node *new, const struct rb_node *node)
 	return monitor_cmp_lock(&rb_entry(new, struct ml_monitor, node)->lock, node);
 }
 
-static int thread_cmp_set(const void *set, const struct rb_node *node)
+static int member_cmp_set(const void *set, const struct rb_node *node)
 {
-	return ml_cmp(*(const u64 *)set, queued_thread(node)->set);
+	return ml_cmp(*(const u64 *)set, queued_member(node)->set);
 }
 
-static bool thread_before(struct rb_node *new, const struct rb_node *node)
+static bool member_before(struct rb_node *new, const struct rb_node *node)
 {
-	const struct ml_thread *a = queued_thread(new), *b = queued_thread(node);
+	const struct ml_member *a = queued_member(new), *b = queued_member(node);
 
 	return a->set != b->set ? a->set < b->set : a->blocking.ticket < b->blocking.ticket;
 }
@@ -53,9 +54,9 @@ static struct ml_monitor *monitor_find(struct ml_domain *domain, u64 lock)
 			     node);
 }
 
-static struct rb_root *queue_of(const struct ml_thread *thread)
+static struct rb_root *queue_of(const struct ml_member *member)
 {
-	return thread->blocking.waiting ? &thread->monitor->waiting : &thread->monitor->entering;
+	return member->blocking.waiting ? &member->monitor->waiting : &member->monitor->entering;
 }
 
 static bool monitor_idle(const struct ml_monitor *monitor)
@@ -63,173 +64,184 @@ static bool monitor_idle(const struct ml_monitor *monitor)
 	return RB_EMPTY_ROOT(&monitor->entering) && RB_EMPTY_ROOT(&monitor->waiting);
 }
 
-static void queue_add(struct ml_thread *thread, bool waiting, u64 set, u64 now)
+static void queue_add(struct ml_member *member, bool waiting, u64 set, u64 now)
 {
-	thread->blocking.waiting = waiting;
-	thread->set = set;
-	thread->queued_at = now;
-	rb_add(&thread->queued, queue_of(thread), thread_before);
+	member->blocking.waiting = waiting;
+	member->set = set;
+	member->queued_at = now;
+	rb_add(&member->queued, queue_of(member), member_before);
 }
 
-/* For the thread's own task, outside PARK's sleep. */
-void ml_monitor_leave(struct ml_thread *thread)
+/* Drop the monitor that @member keeps, if any. Only its own task may call this, while not queued. */
+void ml_monitor_leave(struct ml_member *member)
 {
-	struct ml_monitor *monitor = thread->monitor;
+	struct ml_monitor *monitor = member->monitor;
 
-	lockdep_assert_held(&thread->domain->lock);
+	lockdep_assert_held(&member->domain->lock);
 
-	thread->monitor = NULL;
+	member->monitor = NULL;
 	if (!monitor || --monitor->users)
 		return;
-	trace_marklock_deflate(thread->domain, monitor);
-	rb_erase(&monitor->node, &thread->domain->monitors);
-	thread->domain->nr_monitors--;
+	trace_marklock_deflate(member->domain, monitor);
+	rb_erase(&monitor->node, &member->domain->monitors);
+	member->domain->nr_monitors--;
 	kfree(monitor);
 }
 
-static void monitor_join(struct ml_thread *thread, const struct marklock_park *args)
+/* Make @member keep the monitor of args->lock. If there is none yet, its spare one becomes that. */
+static void monitor_join(struct ml_member *member, const struct marklock_park *args)
 {
-	struct ml_domain *domain = thread->domain;
+	struct ml_domain *domain = member->domain;
 	struct rb_node *old;
 
-	*thread->spare = (struct ml_monitor){ .lock = args->lock };
-	old = rb_find_add(&thread->spare->node, &domain->monitors, monitor_cmp);
+	*member->spare_monitor = (struct ml_monitor){ .lock = args->lock };
+	old = rb_find_add(&member->spare_monitor->node, &domain->monitors, monitor_cmp);
 	if (old) {
-		thread->monitor = rb_entry(old, struct ml_monitor, node);
+		member->monitor = rb_entry(old, struct ml_monitor, node);
 	} else {
-		thread->monitor = thread->spare;
-		thread->spare = NULL;
+		member->monitor = member->spare_monitor;
+		member->spare_monitor = NULL;
 		domain->nr_monitors++;
 		ml_stat_add(ML_STAT_INFLATIONS, 1);
 		trace_marklock_inflate(args);
 	}
-	thread->monitor->users++;
+	member->monitor->users++;
 }
 
-void ml_monitor_enqueue(struct ml_thread *thread, const struct marklock_park *args)
+/*
+ * Queue the caller's @member as @args says. It must have a spare monitor. A park with the same lock
+ * and ticket as the last one continues the same enter or wait, which the totals count once.
+ */
+void ml_monitor_enqueue(struct ml_member *member, const struct marklock_park *args)
 {
-	bool same_lock = thread->monitor && thread->monitor->lock == args->lock;
-	bool resumed = same_lock && thread->blocking.ticket == args->ticket;
+	bool same_lock = member->monitor && member->monitor->lock == args->lock;
+	bool resumed = same_lock && member->blocking.ticket == args->ticket;
 	bool waiting = args->flags & MARKLOCK_PARK_WAIT;
 	u64 now = ktime_get_ns();
 
-	lockdep_assert_held(&thread->domain->lock);
+	lockdep_assert_held(&member->domain->lock);
 
 	if (!same_lock) {
-		ml_monitor_leave(thread);
-		monitor_join(thread, args);
+		ml_monitor_leave(member);
+		monitor_join(member, args);
 	}
-	if (monitor_idle(thread->monitor))
+	if (monitor_idle(member->monitor))
 		ml_stat_add(ML_STAT_MONITORS, 1);
 	ml_stat_add(waiting ? ML_STAT_WAITS : ML_STAT_PARKS, 1);
-	thread->monitor->totals.waits += waiting && !resumed;
-	thread->monitor->totals.parks += !waiting && !resumed;
+	member->monitor->totals.waits += waiting && !resumed;
+	member->monitor->totals.parks += !waiting && !resumed;
 
-	thread->blocking = (struct ml_blocking){
+	member->blocking = (struct ml_blocking){
 		.lock = args->lock,
 		.ticket = args->ticket,
-		.since = resumed ? thread->blocking.since : now,
+		.since = resumed ? member->blocking.since : now,
 		.word = args->word,
 		.name = args->name,
 		.class_name = args->class_name,
 		.brief = args->flags & MARKLOCK_PARK_BRIEF,
 	};
-	thread->parked_at = now;
-	WRITE_ONCE(thread->verdict, -EINPROGRESS);
-	queue_add(thread, waiting, args->set, now);
+	member->parked_at = now;
+	WRITE_ONCE(member->verdict, -EINPROGRESS);
+	queue_add(member, waiting, args->set, now);
 }
 
-void ml_monitor_dequeue(struct ml_thread *thread, int verdict)
+/* Take @member out of its queue, and make its PARK return @verdict. This does not wake it. */
+void ml_monitor_dequeue(struct ml_member *member, int verdict)
 {
-	struct ml_monitor *monitor = thread->monitor;
+	struct ml_monitor *monitor = member->monitor;
 
-	lockdep_assert_held(&thread->domain->lock);
+	lockdep_assert_held(&member->domain->lock);
 
-	rb_erase(&thread->queued, queue_of(thread));
-	if (!thread->blocking.waiting)
-		monitor->totals.blocked_ns += ktime_get_ns() - thread->queued_at;
+	rb_erase(&member->queued, queue_of(member));
+	if (!member->blocking.waiting)
+		monitor->totals.blocked_ns += ktime_get_ns() - member->queued_at;
 	if (monitor_idle(monitor))
 		ml_stat_add(ML_STAT_MONITORS, -1);
 
-	/* Hands the thread back to its task. Pairs with the acquire in park_verdict(). */
-	smp_store_release(&thread->verdict, verdict);
-}
-
-/* The task cannot exit meanwhile, since leaving the domain takes its lock. */
-static u64 thread_wake(struct ml_thread *thread, int verdict)
-{
-	if (!thread)
-		return 0;
-
-	trace_marklock_wake(thread, verdict);
-	thread->monitor->totals.wakes++;
-	ml_monitor_dequeue(thread, verdict);
-	wake_up_process(thread->task);
-	ml_stat_add(ML_STAT_WAKES, 1);
-	return thread->id;
+	/* Hands the member back to its task. Pairs with the acquire in park_verdict(). */
+	smp_store_release(&member->verdict, verdict);
 }
 
 /*
- * The oldest thread that is not being killed, and so can use a wake-up. Giving up on a long run of
- * such threads loses nothing: their deaths alert the monitor.
+ * Dequeue and wake @member, and return its id; or return 0 if it is NULL. The task may see the
+ * verdict before the wake-up, but cannot exit meanwhile: leaving the domain takes its lock.
  */
-static struct ml_thread *queue_first(const struct rb_root *queue)
+static u64 member_wake(struct ml_member *member, int verdict)
+{
+	if (!member)
+		return 0;
+
+	trace_marklock_wake(member, verdict);
+	member->monitor->totals.wakes++;
+	ml_monitor_dequeue(member, verdict);
+	wake_up_process(member->task);
+	ml_stat_add(ML_STAT_WAKES, 1);
+	return member->id;
+}
+
+/*
+ * Returns the oldest member in @queue that is not being killed, and so can use a wake-up; or NULL.
+ * After ML_BATCH that are being killed it returns one of those. No wake-up is lost by that, since
+ * its death alerts the monitor.
+ */
+static struct ml_member *queue_first(const struct rb_root *queue)
 {
 	struct rb_node *node = rb_first(queue);
 	unsigned int left = ML_BATCH;
 
-	while (node && fatal_signal_pending(queued_thread(node)->task) && --left)
+	while (node && fatal_signal_pending(queued_member(node)->task) && --left)
 		node = rb_next(node);
-	return queued_thread(node);
+	return queued_member(node);
 }
 
+/* Wake the oldest contender for @lock, whose PARK returns 0. Returns its id, or 0 if there is none. */
 u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock)
 {
 	struct ml_monitor *monitor = monitor_find(domain, lock);
 
-	return monitor ? thread_wake(queue_first(&monitor->entering), 0) : 0;
+	return monitor ? member_wake(queue_first(&monitor->entering), 0) : 0;
 }
 
-u64 ml_monitor_wake_thread(struct ml_domain *domain, u64 id)
+/* Wake the member @id, whose PARK returns -EAGAIN. Returns @id, or 0 if it is not queued. */
+u64 ml_monitor_wake_member(struct ml_domain *domain, u64 id)
 {
-	struct ml_thread *thread = ml_domain_thread(domain, id);
+	struct ml_member *member = ml_domain_member(domain, id);
 
-	return thread && ml_thread_queued(thread) ? thread_wake(thread, -EAGAIN) : 0;
+	return member && ml_member_queued(member) ? member_wake(member, -EAGAIN) : 0;
 }
 
 /*
- * Move up to ML_BATCH waiters, oldest first. Nobody is woken: the notifier still holds the lock,
- * and its exit chooses a successor.
+ * Move the waiters of args->set with tickets up to args->ticket to the entry queue, oldest first.
+ * Returns how many it moved, which is at most ML_BATCH. Nobody is woken: the notifier still holds
+ * the lock, and its exit chooses a successor.
  */
 int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args)
 {
 	struct ml_monitor *monitor = monitor_find(domain, args->lock);
-	struct ml_thread *thread;
+	struct ml_member *member;
 	u64 now = ktime_get_ns();
 	int moved = 0;
 
 	if (!monitor)
 		return 0;
 
-	thread = queued_thread(rb_find_first(&args->set, &monitor->waiting, thread_cmp_set));
-	while (thread && thread->set == args->set && thread->blocking.ticket <= args->ticket &&
+	member = queued_member(rb_find_first(&args->set, &monitor->waiting, member_cmp_set));
+	while (member && member->set == args->set && member->blocking.ticket <= args->ticket &&
 	       moved < ML_BATCH) {
-		struct ml_thread *next = queued_thread(rb_next(&thread->queued));
+		struct ml_member *next = queued_member(rb_next(&member->queued));
 
-		rb_erase(&thread->queued, &monitor->waiting);
-		queue_add(thread, false, 0, now);
+		rb_erase(&member->queued, &monitor->waiting);
+		queue_add(member, false, 0, now);
 		moved++;
-		thread = next;
+		member = next;
 	}
 	ml_stat_add(ML_STAT_NOTIFIES, moved);
 	return moved;
 }
 
 /*
- * A thread has died. Locks change hands in user space, so it may have held any of them, or owed
- * a wake-up or a notify. One contender and one waiter of each monitor go and look.
- *
- * This does ML_BATCH monitors, starting at *@from. If more remain, it says so and advances *@from.
+ * Wake the first contender and the first waiter, with -EOWNERDEAD, of up to ML_BATCH monitors from
+ * the lock *@from on. If more monitors remain, it advances *@from and returns true.
  */
 bool ml_monitors_alert(struct ml_domain *domain, u64 *from)
 {
@@ -240,12 +252,12 @@ bool ml_monitors_alert(struct ml_domain *domain, u64 *from)
 
 	for (left = ML_BATCH; node && left; left--) {
 		struct ml_monitor *monitor = rb_entry(node, struct ml_monitor, node);
-		struct ml_thread *contender = queue_first(&monitor->entering);
-		struct ml_thread *waiter = queue_first(&monitor->waiting);
+		struct ml_member *contender = queue_first(&monitor->entering);
+		struct ml_member *waiter = queue_first(&monitor->waiting);
 
 		node = rb_next(node);
-		thread_wake(contender, -EOWNERDEAD);
-		thread_wake(waiter, -EOWNERDEAD);
+		member_wake(contender, -EOWNERDEAD);
+		member_wake(waiter, -EOWNERDEAD);
 	}
 	if (node)
 		*from = rb_entry(node, struct ml_monitor, node)->lock;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Parking. A thread must not go to sleep on news that it has missed:
+ * Parking. A thread must not sleep through a wake-up that came just before it was queued:
  *
  *	sleeper					waker
  *	  lock; enqueue; unlock		(A)	  change the sleeper's guard word
@@ -29,7 +29,7 @@ static int check_guard(const struct marklock_park *args)
 	return value == args->expected ? 0 : -EAGAIN;
 }
 
-/* timens_ktime_to_host() is not for modules. */
+/* Convert from the caller's time namespace, as timens_ktime_to_host() would if it were exported. */
 static ktime_t host_deadline(u64 deadline)
 {
 	struct timespec64 offset = {};
@@ -42,17 +42,18 @@ static ktime_t host_deadline(u64 deadline)
 	return ktime_add_safe(deadline, -shift);
 }
 
-static int park_verdict(const struct ml_thread *thread)
+static int park_verdict(const struct ml_member *member)
 {
 	/* Pairs with the release in ml_monitor_dequeue(). */
-	return smp_load_acquire(&thread->verdict);
+	return smp_load_acquire(&member->verdict);
 }
 
 /*
- * Returns why the sleep ended, unless there is a verdict. It is not TASK_FREEZABLE, which would
- * freeze the thread in its queue, where it could be chosen. The freezer's fake signal takes it out.
+ * Sleep until a waker has given a verdict (returns 0), a signal is pending (-ERESTARTSYS) or the
+ * deadline passes (-ETIMEDOUT). The sleep is not TASK_FREEZABLE: that would freeze the thread in
+ * its queue, where a waker could choose it. The freezer's fake signal takes it out instead.
  */
-static int park_sleep(struct ml_thread *thread, const struct marklock_park *args)
+static int park_sleep(struct ml_member *member, const struct marklock_park *args)
 {
 	ktime_t deadline = host_deadline(args->deadline);
 	ktime_t *timeout = args->flags & MARKLOCK_PARK_TIMED ? &deadline : NULL;
@@ -61,7 +62,7 @@ static int park_sleep(struct ml_thread *thread, const struct marklock_park *args
 	while (!err) {
 		/* Its barrier pairs with the one in wake_up_process(). */
 		set_current_state(TASK_INTERRUPTIBLE);
-		if (park_verdict(thread) != -EINPROGRESS)
+		if (park_verdict(member) != -EINPROGRESS)
 			break;
 		if (signal_pending(current))
 			err = -ERESTARTSYS;
@@ -75,14 +76,15 @@ static int park_sleep(struct ml_thread *thread, const struct marklock_park *args
 
 static bool holder_gone(struct ml_domain *domain, u64 id)
 {
-	struct ml_thread *holder = ml_domain_thread(domain, id);
+	struct ml_member *holder = ml_domain_member(domain, id);
 
-	return !holder || ml_thread_exiting(holder);
+	return !holder || ml_member_exiting(holder);
 }
 
-int ml_park(struct ml_thread *thread, const struct marklock_park *args)
+/* Queue the caller's @member and sleep. Returns PARK's result, with @member in no queue. */
+int ml_park(struct ml_member *member, const struct marklock_park *args)
 {
-	struct ml_domain *domain = thread->domain;
+	struct ml_domain *domain = member->domain;
 	int err;
 
 	/* Not needed for ordering: it keeps a bad or stale request out of the queues. */
@@ -90,9 +92,9 @@ int ml_park(struct ml_thread *thread, const struct marklock_park *args)
 	if (err)
 		return err;
 
-	if (!thread->spare) {
-		thread->spare = kmalloc(sizeof(*thread->spare), GFP_KERNEL_ACCOUNT);
-		if (!thread->spare)
+	if (!member->spare_monitor) {
+		member->spare_monitor = kmalloc(sizeof(*member->spare_monitor), GFP_KERNEL_ACCOUNT);
+		if (!member->spare_monitor)
 			return -ENOMEM;
 	}
 
@@ -101,24 +103,24 @@ int ml_park(struct ml_thread *thread, const struct marklock_park *args)
 		spin_unlock(&domain->lock);
 		return -EOWNERDEAD;
 	}
-	ml_monitor_enqueue(thread, args); /* (A) */
+	ml_monitor_enqueue(member, args); /* (A) */
 	spin_unlock(&domain->lock);
-	trace_marklock_park(args, args->lock - thread->data_offset, thread);
+	trace_marklock_park(args, args->lock - member->data_offset, member);
 
 	err = check_guard(args);
 	if (!err)
-		err = park_sleep(thread, args);
+		err = park_sleep(member, args);
 
 	/* A waker's verdict outranks a signal or a timeout, or its wake-up would be lost. */
-	if (park_verdict(thread) == -EINPROGRESS) {
+	if (park_verdict(member) == -EINPROGRESS) {
 		spin_lock(&domain->lock);
-		if (ml_thread_queued(thread))
-			ml_monitor_dequeue(thread, err);
+		if (ml_member_queued(member))
+			ml_monitor_dequeue(member, err);
 		spin_unlock(&domain->lock);
 	}
 
-	err = park_verdict(thread);
+	err = park_verdict(member);
 	ml_stat_add(ML_STAT_TIMEOUTS, err == -ETIMEDOUT);
-	trace_marklock_unpark(args, args->lock - thread->data_offset, thread, err);
+	trace_marklock_unpark(args, args->lock - member->data_offset, member, err);
 	return err;
 }

@@ -14,7 +14,10 @@
 
 #include "snapshot.h"
 
-/* The mm is the one that attached. The task's could by now be that of a setuid program. */
+/*
+ * Returns the resident page at @address with a reference, or NULL. @mm must be the one that attached:
+ * the task's present one could be that of a setuid program.
+ */
 static struct page *page_at(struct mm_struct *mm, unsigned long address)
 {
 	struct page *page = NULL;
@@ -30,8 +33,8 @@ static struct page *page_at(struct mm_struct *mm, unsigned long address)
 	return page;
 }
 
-/* Copy whole __u32s, in order, from within one page. */
-static bool peek(const struct ml_row *row, u64 address, void *to, size_t size)
+/* Copy whole __u32s, in order, from within one page of @thread's. Returns false if it cannot. */
+static bool peek(const struct ml_thread_snapshot *thread, u64 address, void *to, size_t size)
 {
 	struct page *page;
 	u32 *from;
@@ -40,7 +43,7 @@ static bool peek(const struct ml_row *row, u64 address, void *to, size_t size)
 	if (!address || address != (unsigned long)address || !IS_ALIGNED(address, sizeof(u32)) ||
 	    offset_in_page(address) + size > PAGE_SIZE)
 		return false;
-	page = page_at(row->mm, address);
+	page = page_at(thread->mm, address);
 	if (!page)
 		return false;
 
@@ -53,42 +56,43 @@ static bool peek(const struct ml_row *row, u64 address, void *to, size_t size)
 	return true;
 }
 
-#define peek_slot(row, member, to) \
-	((row)->slot &&            \
-	 peek(row, (row)->slot + offsetof(struct marklock_slot, member), to, sizeof(*(to))))
+#define peek_slot(thread, member, to) \
+	((thread)->slot &&            \
+	 peek(thread, (thread)->slot + offsetof(struct marklock_slot, member), to, sizeof(*(to))))
 
 /*
  * Whether the thread is still in the enter or wait for which it last parked. It is out of its
- * queue while it rechecks, handles a signal or is stopped. This updates blocking.waiting.
+ * queue after a timeout and while it handles a signal or is stopped. This updates blocking.waiting.
  */
-bool ml_peek_blocked(struct ml_row *row)
+bool ml_peek_blocked(struct ml_thread_snapshot *thread)
 {
 	u64 ticket;
 	u32 state;
 
 	/* A later enter takes its ticket before it sets its state. */
-	if (!row->blocking.word || !peek_slot(row, state, &state) ||
+	if (!thread->blocking.word || !peek_slot(thread, state, &state) ||
 	    !(state & (MARKLOCK_STATE_WAITING | MARKLOCK_STATE_ENTERING)) ||
-	    !peek_slot(row, ticket, &ticket) || ticket != row->blocking.ticket)
+	    !peek_slot(thread, ticket, &ticket) || ticket != thread->blocking.ticket)
 		return false;
 
-	row->blocking.waiting = state & MARKLOCK_STATE_WAITING;
+	thread->blocking.waiting = state & MARKLOCK_STATE_WAITING;
 	return true;
 }
 
-bool ml_peek_asleep(const struct ml_row *row)
+/* Whether the thread's slot says that it is in the back end's sleep. */
+bool ml_peek_asleep(const struct ml_thread_snapshot *thread)
 {
 	u16 asleep_and_cpu[2];
 
-	return peek_slot(row, asleep, &asleep_and_cpu) && asleep_and_cpu[0];
+	return peek_slot(thread, asleep, &asleep_and_cpu) && asleep_and_cpu[0];
 }
 
 /* The low half of the word on which the thread is blocked, if that names a holder; otherwise 0. */
-u32 ml_peek_word(const struct ml_row *row)
+u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 {
 	u32 word;
 
-	if (!peek(row, row->blocking.word, &word, sizeof(word)))
+	if (!peek(thread, thread->blocking.word, &word, sizeof(word)))
 		return 0;
 	if (marklock_word_tag(word) != MARKLOCK_TAG_THIN &&
 	    marklock_word_tag(word) != MARKLOCK_TAG_INFLATED)
@@ -96,11 +100,12 @@ u32 ml_peek_word(const struct ml_row *row)
 	return marklock_word_holder(word) ? word : 0;
 }
 
-bool ml_peek_holds(const struct ml_row *holder, u64 lock, u32 word)
+/* Whether @holder holds @lock, given the result @word of ml_peek_word(). */
+bool ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word)
 {
 	u64 start, address, key;
 
-	if (!word || marklock_word_holder(word) != ml_thread_name(holder->id))
+	if (!word || marklock_word_holder(word) != ml_short_id(holder->id))
 		return false;
 	if (marklock_word_mode(word) != MARKLOCK_MODE_REVOKED)
 		return true;
@@ -118,13 +123,13 @@ bool ml_peek_holds(const struct ml_row *holder, u64 lock, u32 word)
 	return (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED;
 }
 
-/* NULL if there is none, or no memory for it. */
-char *ml_peek_text(const struct ml_row *row, u64 address)
+/* Returns a copy of the string at @address for the caller to free, or NULL if it cannot. */
+char *ml_peek_text(const struct ml_thread_snapshot *thread, u64 address)
 {
 	u32 text[(MARKLOCK_CLASS_NAME_MAX + 1) / sizeof(u32)];
 	size_t size = min_t(size_t, sizeof(text), PAGE_SIZE - offset_in_page(address));
 
-	if (!peek(row, address, text, size))
+	if (!peek(thread, address, text, size))
 		return NULL;
 	return kstrndup((char *)text, size, GFP_KERNEL_ACCOUNT);
 }

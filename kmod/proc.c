@@ -20,39 +20,41 @@ static void put_text(struct seq_file *file, const char *key, const char *text)
 	}
 }
 
-static void put_thread(struct seq_file *file, const char *role, const struct ml_row *row)
+static void put_thread(struct seq_file *file, const char *role,
+		       const struct ml_thread_snapshot *thread)
 {
-	seq_printf(file, "  %s pid=%d tid=%d", role, row->pid, row->tid);
-	put_text(file, "comm", row->comm);
-	seq_printf(file, " state=%s", row->state);
+	seq_printf(file, "  %s pid=%d tid=%d", role, thread->pid, thread->tid);
+	put_text(file, "comm", thread->comm);
+	seq_printf(file, " state=%s", thread->state);
 }
 
-static void put_blocked(struct seq_file *file, const char *role, const struct ml_row *row)
+static void put_blocked(struct seq_file *file, const char *role,
+			const struct ml_thread_snapshot *thread)
 {
 	const struct ml_snapshot *snapshot = file->private;
 
-	put_thread(file, role, row);
-	seq_printf(file, " blocked_ns=%llu", snapshot->now - row->blocking.since);
+	put_thread(file, role, thread);
+	seq_printf(file, " blocked_ns=%llu", snapshot->now - thread->blocking.since);
 }
 
-static void put_lock(struct seq_file *file, const struct ml_row *row)
+static void put_lock(struct seq_file *file, const struct ml_thread_snapshot *thread)
 {
-	u64 lock = row->blocking.lock, data = row->data_offset;
+	u64 lock = thread->blocking.lock, data = thread->data_offset;
 
-	seq_printf(file, " domain=%llu", row->sheet->domain);
-	if (row->sheet->region)
-		put_text(file, "region", row->sheet->region);
+	seq_printf(file, " domain=%llu", thread->domain->id);
+	if (thread->domain->region)
+		put_text(file, "region", thread->domain->region);
 	else
-		seq_printf(file, " process=%d", row->sheet->process);
+		seq_printf(file, " process=%d", thread->domain->process);
 	if (lock < data)
 		seq_printf(file, " offset=-0x%llx", data - lock);
 	else
 		seq_printf(file, " offset=0x%llx", lock - data);
-	put_text(file, "name", row->name);
-	put_text(file, "class", row->class_name);
+	put_text(file, "name", thread->name);
+	put_text(file, "class", thread->class_name);
 }
 
-static void put_monitor(struct seq_file *file, const struct ml_row *first)
+static void put_monitor(struct seq_file *file, const struct ml_thread_snapshot *first)
 {
 	const struct ml_totals *totals = &first->totals;
 
@@ -60,7 +62,7 @@ static void put_monitor(struct seq_file *file, const struct ml_row *first)
 	put_lock(file, first);
 	seq_printf(file, " parks=%llu waits=%llu wakes=%llu blocked_ns=%llu", totals->parks,
 		   totals->waits, totals->wakes, totals->blocked_ns);
-	seq_printf(file, " contenders=%u waiters=%u\n", first->nr_rows - first->nr_waiters,
+	seq_printf(file, " contenders=%u waiters=%u\n", first->group_size - first->nr_waiters,
 		   first->nr_waiters);
 
 	if (first->holder) {
@@ -73,39 +75,40 @@ static void put_monitor(struct seq_file *file, const struct ml_row *first)
 
 static int monitors_show(struct seq_file *file, void *item)
 {
-	const struct ml_row *row = item;
+	const struct ml_thread_snapshot *thread = item;
 
-	if (row->nr_rows)
-		put_monitor(file, row);
-	put_blocked(file, row->blocking.waiting ? "waiter" : "contender", row);
+	if (thread->group_size)
+		put_monitor(file, thread);
+	put_blocked(file, thread->blocking.waiting ? "waiter" : "contender", thread);
 	seq_putc(file, '\n');
 	return 0;
 }
 
 static int deadlocks_show(struct seq_file *file, void *item)
 {
-	const struct ml_row *row = item;
+	const struct ml_thread_snapshot *thread = item;
 
-	if (row->nr_rows)
-		seq_printf(file, "deadlock threads=%u\n", row->nr_rows);
-	put_blocked(file, "thread", row);
-	put_lock(file, row);
-	seq_printf(file, " holder_pid=%d holder_tid=%d\n", row->holder->pid, row->holder->tid);
+	if (thread->group_size)
+		seq_printf(file, "deadlock threads=%u\n", thread->group_size);
+	put_blocked(file, "thread", thread);
+	put_lock(file, thread);
+	seq_printf(file, " holder_pid=%d holder_tid=%d\n", thread->holder->pid,
+		   thread->holder->tid);
 	return 0;
 }
 
-static void *line_at(const struct ml_snapshot *snapshot, loff_t pos)
+static void *entry_at(const struct ml_snapshot *snapshot, loff_t pos)
 {
-	return pos < snapshot->nr_lines ? snapshot->lines[pos] : NULL;
+	return pos < snapshot->nr_entries ? snapshot->entries[pos] : NULL;
 }
 
-static void *lines_start(struct seq_file *file, loff_t pos, bool only_cycles)
+static void *entries_start(struct seq_file *file, loff_t pos, bool only_cycles)
 {
 	struct ml_snapshot *snapshot = file->private;
 	int err;
 
 	if (pos)
-		return line_at(snapshot, pos);
+		return entry_at(snapshot, pos);
 
 	ml_snapshot_clear(snapshot);
 	err = ml_snapshot_take(snapshot, file->file);
@@ -113,7 +116,7 @@ static void *lines_start(struct seq_file *file, loff_t pos, bool only_cycles)
 		err = ml_snapshot_keep_cycles(snapshot);
 	ml_snapshot_unpin(snapshot);
 	if (!err)
-		return line_at(snapshot, 0);
+		return entry_at(snapshot, 0);
 
 	ml_snapshot_clear(snapshot);
 	return ERR_PTR(err);
@@ -121,66 +124,66 @@ static void *lines_start(struct seq_file *file, loff_t pos, bool only_cycles)
 
 static void *monitors_start(struct seq_file *file, loff_t *pos)
 {
-	return lines_start(file, *pos, false);
+	return entries_start(file, *pos, false);
 }
 
 static void *deadlocks_start(struct seq_file *file, loff_t *pos)
 {
-	return lines_start(file, *pos, true);
+	return entries_start(file, *pos, true);
 }
 
-static void *lines_next(struct seq_file *file, void *item, loff_t *pos)
+static void *entries_next(struct seq_file *file, void *item, loff_t *pos)
 {
-	return line_at(file->private, ++*pos);
+	return entry_at(file->private, ++*pos);
 }
 
-static void lines_stop(struct seq_file *file, void *item)
+static void entries_stop(struct seq_file *file, void *item)
 {
 }
 
 static const struct seq_operations monitors_ops = {
 	.start = monitors_start,
-	.next = lines_next,
-	.stop = lines_stop,
+	.next = entries_next,
+	.stop = entries_stop,
 	.show = monitors_show,
 };
 
 static const struct seq_operations deadlocks_ops = {
 	.start = deadlocks_start,
-	.next = lines_next,
-	.stop = lines_stop,
+	.next = entries_next,
+	.stop = entries_stop,
 	.show = deadlocks_show,
 };
 
-static int lines_open(struct inode *inode, struct file *file)
+static int entries_open(struct inode *inode, struct file *file)
 {
 	struct ml_snapshot *snapshot = __seq_open_private(file, pde_data(inode), sizeof(*snapshot));
 
 	if (!snapshot)
 		return -ENOMEM;
-	INIT_LIST_HEAD(&snapshot->sheets);
+	INIT_LIST_HEAD(&snapshot->domains);
 	return 0;
 }
 
-static int lines_release(struct inode *inode, struct file *file)
+static int entries_release(struct inode *inode, struct file *file)
 {
 	ml_snapshot_clear(((struct seq_file *)file->private_data)->private);
 	return seq_release_private(inode, file);
 }
 
-static const struct proc_ops lines_ops = {
-	.proc_open = lines_open,
+static const struct proc_ops entries_ops = {
+	.proc_open = entries_open,
 	.proc_read_iter = seq_read_iter,
 	.proc_lseek = seq_lseek,
-	.proc_release = lines_release,
+	.proc_release = entries_release,
 };
 
 int __init ml_proc_init(void)
 {
 	directory = proc_mkdir("marklock", NULL);
 	if (directory && proc_create_single("stats", 0444, directory, ml_stats_show) &&
-	    proc_create_data("monitors", 0444, directory, &lines_ops, (void *)&monitors_ops) &&
-	    proc_create_data("deadlocks", 0444, directory, &lines_ops, (void *)&deadlocks_ops))
+	    proc_create_data("monitors", 0444, directory, &entries_ops, (void *)&monitors_ops) &&
+	    proc_create_data("deadlocks", 0444, directory, &entries_ops, (void *)&deadlocks_ops))
 		return 0;
 
 	proc_remove(directory);

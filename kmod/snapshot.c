@@ -15,21 +15,21 @@
 
 #include "snapshot.h"
 
-/* The search of a domain for a thread that entitles the reader to see it. */
+/* A reader may see a whole domain if it may trace one member. This is the search for one. */
 struct admission {
 	const struct file *reader;
 	pid_t process;
 	struct file *region;
 };
 
-/* Like ptrace_may_access(), which is not for modules. */
-static bool may_see(const struct file *reader, const struct ml_thread *thread)
+/* Whether @reader may trace @member. This follows ptrace_may_access(), which is not exported. */
+static bool may_see(const struct file *reader, const struct ml_member *member)
 {
 	const struct cred *ours = reader->f_cred, *theirs;
 	bool own;
 
 	rcu_read_lock();
-	theirs = __task_cred(thread->task);
+	theirs = __task_cred(member->task);
 	own = uid_eq(ours->fsuid, theirs->uid) && uid_eq(ours->fsuid, theirs->euid) &&
 	      uid_eq(ours->fsuid, theirs->suid) && gid_eq(ours->fsgid, theirs->gid) &&
 	      gid_eq(ours->fsgid, theirs->egid) && gid_eq(ours->fsgid, theirs->sgid) &&
@@ -39,19 +39,19 @@ static bool may_see(const struct file *reader, const struct ml_thread *thread)
 
 	/* A drop of privilege clears the flag first. Pairs with the barrier in commit_creds(). */
 	smp_rmb();
-	return (own && get_dumpable(thread->mm) == SUID_DUMP_USER) ||
-	       file_ns_capable(reader, thread->mm->user_ns, CAP_SYS_PTRACE);
+	return (own && get_dumpable(member->mm) == SUID_DUMP_USER) ||
+	       file_ns_capable(reader, member->mm->user_ns, CAP_SYS_PTRACE);
 }
 
-static bool admit(struct ml_thread *thread, void *data)
+static bool admit(struct ml_member *member, void *data)
 {
 	struct admission *admission = data;
-	pid_t process = task_tgid_vnr(thread->task);
+	pid_t process = task_tgid_vnr(member->task);
 
-	if (!process || !may_see(admission->reader, thread))
+	if (!process || !may_see(admission->reader, member))
 		return false;
 	admission->process = process;
-	admission->region = thread->file ? get_file(thread->file) : NULL;
+	admission->region = member->file ? get_file(member->file) : NULL;
 	return true;
 }
 
@@ -67,103 +67,109 @@ static char *path_of(const struct file *file)
 	return path;
 }
 
-static bool add_row(struct ml_thread *thread, void *data)
+static bool copy_member(struct ml_member *member, void *data)
 {
-	struct ml_sheet *sheet = data;
-	struct ml_row *row = &sheet->rows[sheet->nr_rows];
+	struct ml_domain_snapshot *copy = data;
+	struct ml_thread_snapshot *thread = &copy->threads[copy->nr_threads];
 
-	if (ml_thread_exiting(thread))
+	if (ml_member_exiting(member))
 		return false;
 
-	mmgrab(thread->mm);
-	*row = (struct ml_row){
-		.sheet = sheet,
-		.task = get_task_struct(thread->task),
-		.mm = thread->mm,
-		.id = thread->id,
-		.slot = thread->slot,
-		.data_offset = thread->data_offset,
-		.blocking = thread->blocking,
-		.blocked = ml_thread_queued(thread),
+	mmgrab(member->mm);
+	*thread = (struct ml_thread_snapshot){
+		.domain = copy,
+		.task = get_task_struct(member->task),
+		.mm = member->mm,
+		.id = member->id,
+		.slot = member->slot,
+		.data_offset = member->data_offset,
+		.blocking = member->blocking,
+		.blocked = ml_member_queued(member),
 	};
-	if (thread->monitor)
-		row->totals = thread->monitor->totals;
-	return ++sheet->nr_rows == sheet->capacity;
+	if (member->monitor)
+		thread->totals = member->monitor->totals;
+	return ++copy->nr_threads == copy->capacity;
 }
 
-static void describe_task(struct ml_row *row)
+static void describe_task(struct ml_thread_snapshot *thread)
 {
-	struct task_struct *task = row->task;
+	struct task_struct *task = thread->task;
 	char state = task_state_to_char(task);
 
-	row->pid = task_tgid_vnr(task);
-	row->tid = task_pid_vnr(task);
-	get_task_comm(row->comm, task);
+	thread->pid = task_tgid_vnr(task);
+	thread->tid = task_pid_vnr(task);
+	get_task_comm(thread->comm, task);
 	if (state == 'T' || state == 't' || (READ_ONCE(task->jobctl) & JOBCTL_TRAP_FREEZE))
-		row->state = "stopped";
+		thread->state = "stopped";
 	else
-		row->state = state == 'R' ? "running" : "sleeping";
+		thread->state = state == 'R' ? "running" : "sleeping";
 }
 
-static int row_cmp_name(const void *name, const void *row)
+static int thread_cmp_short_id(const void *short_id, const void *thread)
 {
-	return ml_cmp(*(const u32 *)name, ml_thread_name(((const struct ml_row *)row)->id));
+	return ml_cmp(*(const u32 *)short_id,
+		      ml_short_id(((const struct ml_thread_snapshot *)thread)->id));
 }
 
-static void find_holder(struct ml_domain *domain, struct ml_sheet *sheet, struct ml_row *row)
+/* Set @thread->holder or @thread->holder_dead, if the word of its lock tells. */
+static void find_holder(struct ml_domain *domain, struct ml_domain_snapshot *copy,
+			struct ml_thread_snapshot *thread)
 {
-	u32 word = ml_peek_word(row), name = marklock_word_holder(word);
-	struct ml_row *holder;
+	u32 word = ml_peek_word(thread), short_id = marklock_word_holder(word);
+	struct ml_thread_snapshot *holder;
 
 	if (!word)
 		return;
 
-	holder = bsearch(&name, sheet->rows, sheet->nr_rows, sizeof(*holder), row_cmp_name);
+	holder = bsearch(&short_id, copy->threads, copy->nr_threads, sizeof(*holder),
+			 thread_cmp_short_id);
 	if (holder)
-		row->holder = ml_peek_holds(holder, row->blocking.lock, word) ? holder : NULL;
-	else /* unless it is newer than the sheet, or left the lock before it left the domain */
-		row->holder_dead = !ml_domain_tid(domain, name) && ml_peek_word(row) == word;
+		thread->holder = ml_peek_holds(holder, thread->blocking.lock, word) ? holder : NULL;
+	else /* It is dead, unless it joined after the copy was made, or let go before it left. */
+		thread->holder_dead = !ml_domain_tid(domain, short_id) &&
+				      ml_peek_word(thread) == word;
 }
 
-static int fill_sheet(struct ml_snapshot *snapshot, struct ml_domain *domain,
-		      struct ml_sheet *sheet)
+static int fill_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
+		       struct ml_domain_snapshot *copy)
 {
-	int err = ml_domain_walk(domain, add_row, sheet);
-	struct ml_row *row;
+	int err = ml_domain_walk(domain, copy_member, copy);
+	struct ml_thread_snapshot *thread;
 
-	for (row = sheet->rows; !err && row < sheet->rows + sheet->nr_rows; row++) {
-		describe_task(row);
-		row->blocked |= ml_peek_blocked(row);
-		if (row->blocked) {
-			find_holder(domain, sheet, row);
-			row->name = ml_peek_text(row, row->blocking.name);
-			row->class_name = ml_peek_text(row, row->blocking.class_name);
-			snapshot->nr_lines++;
+	for (thread = copy->threads; !err && thread < copy->threads + copy->nr_threads; thread++) {
+		describe_task(thread);
+		thread->blocked |= ml_peek_blocked(thread);
+		if (thread->blocked) {
+			find_holder(domain, copy, thread);
+			thread->name = ml_peek_text(thread, thread->blocking.name);
+			thread->class_name = ml_peek_text(thread, thread->blocking.class_name);
+			snapshot->nr_entries++;
 		}
 		err = ml_yield();
 	}
 	return err;
 }
 
-static int add_sheet(struct ml_snapshot *snapshot, struct ml_domain *domain,
-		     const struct admission *admission)
+static int copy_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
+		       const struct admission *admission)
 {
 	/* Leave room for some threads that join during the walk. */
-	unsigned int capacity = READ_ONCE(domain->nr_threads) * 9 / 8 + 2;
-	struct ml_sheet *sheet = kvzalloc(struct_size(sheet, rows, capacity), GFP_KERNEL_ACCOUNT);
+	unsigned int capacity = READ_ONCE(domain->nr_members) * 9 / 8 + 2;
+	struct ml_domain_snapshot *copy = kvzalloc(struct_size(copy, threads, capacity),
+						   GFP_KERNEL_ACCOUNT);
 
-	if (!sheet)
+	if (!copy)
 		return -ENOMEM;
-	list_add(&sheet->node, &snapshot->sheets);
-	sheet->domain = domain->id;
-	sheet->process = admission->process;
-	sheet->capacity = capacity;
+	list_add(&copy->node, &snapshot->domains);
+	copy->id = domain->id;
+	copy->process = admission->process;
+	copy->capacity = capacity;
 	if (admission->region) {
-		sheet->region = path_of(admission->region);
-		if (!sheet->region)
+		copy->region = path_of(admission->region);
+		if (!copy->region)
 			return -ENOMEM;
 	}
-	return fill_sheet(snapshot, domain, sheet);
+	return fill_domain(snapshot, domain, copy);
 }
 
 static int add_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
@@ -173,59 +179,66 @@ static int add_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
 	int err = ml_domain_walk(domain, admit, &admission);
 
 	if (!err && admission.process)
-		err = add_sheet(snapshot, domain, &admission);
+		err = copy_domain(snapshot, domain, &admission);
 	if (admission.region)
 		fput(admission.region);
 	return err ?: ml_yield();
 }
 
-static int monitor_order(const struct ml_row *a, const struct ml_row *b)
+static int monitor_order(const struct ml_thread_snapshot *a, const struct ml_thread_snapshot *b)
 {
-	return ml_cmp(a->sheet->domain, b->sheet->domain) ?:
-		       ml_cmp(a->blocking.lock, b->blocking.lock);
+	return ml_cmp(a->domain->id, b->domain->id) ?: ml_cmp(a->blocking.lock, b->blocking.lock);
 }
 
-static int line_order(const void *left, const void *right)
+static int entry_order(const void *left, const void *right)
 {
-	const struct ml_row *a = *(struct ml_row *const *)left, *b = *(struct ml_row *const *)right;
+	const struct ml_thread_snapshot *a = *(struct ml_thread_snapshot *const *)left;
+	const struct ml_thread_snapshot *b = *(struct ml_thread_snapshot *const *)right;
 
-	cond_resched(); /* sort() never does, and users decide how many lines there are */
+	cond_resched(); /* sort() never does, and users decide how many entries there are */
 	return monitor_order(a, b)					?:
 		       ml_cmp(a->blocking.waiting, b->blocking.waiting) ?:
 		       ml_cmp(a->blocking.ticket, b->blocking.ticket);
 }
 
-#define for_each_row(row, sheet, snapshot)                    \
-	list_for_each_entry(sheet, &(snapshot)->sheets, node) \
-		for ((row) = (sheet)->rows; (row) < (sheet)->rows + (sheet)->nr_rows; (row)++)
+#define for_each_copied(thread, copy, snapshot)                                                   \
+	list_for_each_entry(copy, &(snapshot)->domains, node)                                     \
+		for ((thread) = (copy)->threads; (thread) < (copy)->threads + (copy)->nr_threads; \
+		     (thread)++)
 
+/* Make the blocked threads the entries: by monitor, then contenders before waiters, oldest first. */
 static int list_by_monitor(struct ml_snapshot *snapshot)
 {
-	struct ml_row *row, *first = NULL;
-	struct ml_sheet *sheet;
+	struct ml_thread_snapshot *thread, *first = NULL;
+	struct ml_domain_snapshot *copy;
 	size_t i = 0;
 
-	snapshot->lines = kvmalloc_array(snapshot->nr_lines, sizeof(struct ml_row *),
-					 GFP_KERNEL_ACCOUNT);
-	if (!snapshot->lines)
+	snapshot->entries = kvmalloc_array(snapshot->nr_entries,
+					   sizeof(struct ml_thread_snapshot *), GFP_KERNEL_ACCOUNT);
+	if (!snapshot->entries)
 		return -ENOMEM;
-	for_each_row(row, sheet, snapshot) {
-		if (row->blocked)
-			snapshot->lines[i++] = row;
+	for_each_copied(thread, copy, snapshot)
+	{
+		if (thread->blocked)
+			snapshot->entries[i++] = thread;
 	}
-	sort(snapshot->lines, snapshot->nr_lines, sizeof(struct ml_row *), line_order, NULL);
+	sort(snapshot->entries, snapshot->nr_entries, sizeof(struct ml_thread_snapshot *),
+	     entry_order, NULL);
 
-	for (i = 0; i < snapshot->nr_lines; i++) {
-		row = snapshot->lines[i];
-		if (!first || monitor_order(first, row))
-			first = row;
-		first->nr_rows++;
-		first->nr_waiters += row->blocking.waiting;
+	for (i = 0; i < snapshot->nr_entries; i++) {
+		thread = snapshot->entries[i];
+		if (!first || monitor_order(first, thread))
+			first = thread;
+		first->group_size++;
+		first->nr_waiters += thread->blocking.waiting;
 	}
 	return 0;
 }
 
-/* Even if this fails, the snapshot must be unpinned, and later cleared. */
+/*
+ * Fill the empty @snapshot with the domains that @reader may see. Returns 0, -ENOMEM or -EINTR. In
+ * each case the caller must call ml_snapshot_unpin(), and later ml_snapshot_clear().
+ */
 int ml_snapshot_take(struct ml_snapshot *snapshot, const struct file *reader)
 {
 	struct ml_domain *domain = NULL;
@@ -242,33 +255,36 @@ int ml_snapshot_take(struct ml_snapshot *snapshot, const struct file *reader)
 	return list_by_monitor(snapshot);
 }
 
-/* A reader can keep its file open for ever, and must not keep tasks that long. */
+/* Drop the tasks and mms: a reader can keep its file open for ever, and must not keep those. */
 void ml_snapshot_unpin(struct ml_snapshot *snapshot)
 {
-	struct ml_sheet *sheet;
-	struct ml_row *row;
+	struct ml_domain_snapshot *copy;
+	struct ml_thread_snapshot *thread;
 
-	for_each_row(row, sheet, snapshot) {
-		put_task_struct(row->task);
-		mmdrop(row->mm);
+	for_each_copied(thread, copy, snapshot)
+	{
+		put_task_struct(thread->task);
+		mmdrop(thread->mm);
 		cond_resched();
 	}
 }
 
+/* Free all that an unpinned @snapshot has, and leave it empty. */
 void ml_snapshot_clear(struct ml_snapshot *snapshot)
 {
-	struct ml_sheet *sheet, *next;
-	struct ml_row *row;
+	struct ml_domain_snapshot *copy, *next;
+	struct ml_thread_snapshot *thread;
 
-	for_each_row(row, sheet, snapshot) {
-		kfree(row->name);
-		kfree(row->class_name);
+	for_each_copied(thread, copy, snapshot)
+	{
+		kfree(thread->name);
+		kfree(thread->class_name);
 		cond_resched();
 	}
-	list_for_each_entry_safe(sheet, next, &snapshot->sheets, node) {
-		kfree(sheet->region);
-		kvfree(sheet);
+	list_for_each_entry_safe(copy, next, &snapshot->domains, node) {
+		kfree(copy->region);
+		kvfree(copy);
 	}
-	kvfree(snapshot->lines);
-	*snapshot = (struct ml_snapshot){ .sheets = LIST_HEAD_INIT(snapshot->sheets) };
+	kvfree(snapshot->entries);
+	*snapshot = (struct ml_snapshot){ .domains = LIST_HEAD_INIT(snapshot->domains) };
 }

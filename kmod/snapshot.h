@@ -8,10 +8,10 @@
 #include "internal.h"
 
 /* One thread in one domain. */
-struct ml_row {
-	const struct ml_sheet *sheet;
+struct ml_thread_snapshot {
+	const struct ml_domain_snapshot *domain;
 
-	/* Copies of the thread's. The two references last until ml_snapshot_unpin(). */
+	/* Copied from its member. The two references last until ml_snapshot_unpin(). */
 	struct task_struct *task;
 	struct mm_struct *mm;
 	u64 id;
@@ -28,36 +28,36 @@ struct ml_row {
 	const char *state;
 
 	/* Of the lock on which it is blocked. */
-	struct ml_row *holder;
+	struct ml_thread_snapshot *holder;
 	bool holder_dead;
 	char *name;
 	char *class_name;
 
-	/* If it is the first of a monitor or of a cycle: how many it stands for. */
-	unsigned int nr_rows;
+	/* Only in the first entry of a monitor or of a cycle: how many threads that has. */
+	unsigned int group_size;
 	unsigned int nr_waiters;
 
-	/* For deadlock.c. */
-	struct ml_row *next;
-	const struct ml_row *reached_from;
+	/* For deadlock.c: where the holder is blocked, and which search came here first. */
+	struct ml_thread_snapshot *next;
+	const struct ml_thread_snapshot *reached_from;
 };
 
-/* One domain. Its rows are in the order of its threads. */
-struct ml_sheet {
+/* One domain. Its threads are sorted by short id, as its members are. */
+struct ml_domain_snapshot {
 	struct list_head node;
-	u64 domain;
+	u64 id;
 	char *region; /* its path, or NULL if it is private */
 	pid_t process;
 	unsigned int capacity;
-	unsigned int nr_rows;
-	struct ml_row rows[];
+	unsigned int nr_threads;
+	struct ml_thread_snapshot threads[];
 };
 
 struct ml_snapshot {
-	struct list_head sheets;
+	struct list_head domains;
 	u64 now;
-	struct ml_row **lines; /* the rows to print: at first all blocked ones, by monitor */
-	size_t nr_lines;
+	struct ml_thread_snapshot **entries; /* what to print, in order */
+	size_t nr_entries;
 };
 
 /* snapshot.c */
@@ -66,11 +66,11 @@ void ml_snapshot_unpin(struct ml_snapshot *snapshot);
 void ml_snapshot_clear(struct ml_snapshot *snapshot);
 
 /* peek.c */
-bool ml_peek_blocked(struct ml_row *row);
-bool ml_peek_asleep(const struct ml_row *row);
-u32 ml_peek_word(const struct ml_row *row);
-bool ml_peek_holds(const struct ml_row *holder, u64 lock, u32 word);
-char *ml_peek_text(const struct ml_row *row, u64 address);
+bool ml_peek_blocked(struct ml_thread_snapshot *thread);
+bool ml_peek_asleep(const struct ml_thread_snapshot *thread);
+u32 ml_peek_word(const struct ml_thread_snapshot *thread);
+bool ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word);
+char *ml_peek_text(const struct ml_thread_snapshot *thread, u64 address);
 
 /* deadlock.c */
 int ml_snapshot_keep_cycles(struct ml_snapshot *snapshot);

@@ -12,35 +12,35 @@
 
 /* clang-format off */
 DECLARE_EVENT_CLASS(marklock_membership,
-	TP_PROTO(const struct ml_thread *thread),
-	TP_ARGS(thread),
+	TP_PROTO(const struct ml_member *member),
+	TP_ARGS(member),
 	TP_STRUCT__entry(
 		__field(u64, domain)
 		__field(u64, thread)
 		__field(bool, shared)
 	),
 	TP_fast_assign(
-		__entry->domain = thread->domain->id;
-		__entry->thread = thread->id;
-		__entry->shared = thread->file;
+		__entry->domain = member->domain->id;
+		__entry->thread = member->id;
+		__entry->shared = member->file;
 	),
 	TP_printk("domain=%llu thread=%#llx shared=%d", __entry->domain, __entry->thread,
 		  __entry->shared)
 );
 
 DEFINE_EVENT(marklock_membership, marklock_attach,
-	TP_PROTO(const struct ml_thread *thread),
-	TP_ARGS(thread)
+	TP_PROTO(const struct ml_member *member),
+	TP_ARGS(member)
 );
 
 DEFINE_EVENT(marklock_membership, marklock_detach,
-	TP_PROTO(const struct ml_thread *thread),
-	TP_ARGS(thread)
+	TP_PROTO(const struct ml_member *member),
+	TP_ARGS(member)
 );
 
 DEFINE_EVENT(marklock_membership, marklock_death,
-	TP_PROTO(const struct ml_thread *thread),
-	TP_ARGS(thread)
+	TP_PROTO(const struct ml_member *member),
+	TP_ARGS(member)
 );
 
 TRACE_EVENT(marklock_inflate,
@@ -102,11 +102,11 @@ TRACE_EVENT(marklock_deflate,
 	__entry->name = args->name;				\
 	__entry->class_name = args->class_name;			\
 	__entry->waiting = args->flags & MARKLOCK_PARK_WAIT;	\
-	__entry->shared = thread->file
+	__entry->shared = member->file
 
 TRACE_EVENT(marklock_park,
-	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_thread *thread),
-	TP_ARGS(args, offset, thread),
+	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_member *member),
+	TP_ARGS(args, offset, member),
 	TP_STRUCT__entry(
 		ML_PARK_FIELDS
 		__field(u64, holder)
@@ -121,9 +121,9 @@ TRACE_EVENT(marklock_park,
 );
 
 TRACE_EVENT(marklock_unpark,
-	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_thread *thread,
+	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_member *member,
 		 int verdict),
-	TP_ARGS(args, offset, thread, verdict),
+	TP_ARGS(args, offset, member, verdict),
 	TP_STRUCT__entry(
 		ML_PARK_FIELDS
 		__field(int, verdict)
@@ -132,7 +132,7 @@ TRACE_EVENT(marklock_unpark,
 	TP_fast_assign(
 		ML_PARK_ASSIGN;
 		__entry->verdict = verdict;
-		__entry->slept_ns = ktime_get_ns() - thread->parked_at;
+		__entry->slept_ns = ktime_get_ns() - member->parked_at;
 	),
 	TP_printk("domain=%llu lock=%#llx address=%#llx ticket=%llu waiting=%d verdict=%d slept_ns=%llu",
 		  __entry->domain, __entry->lock, __entry->address, __entry->ticket,
@@ -140,8 +140,8 @@ TRACE_EVENT(marklock_unpark,
 );
 
 TRACE_EVENT(marklock_wake,
-	TP_PROTO(const struct ml_thread *thread, int verdict),
-	TP_ARGS(thread, verdict),
+	TP_PROTO(const struct ml_member *member, int verdict),
+	TP_ARGS(member, verdict),
 	TP_STRUCT__entry(
 		__field(u64, domain)
 		__field(u64, lock)
@@ -150,10 +150,10 @@ TRACE_EVENT(marklock_wake,
 		__field(int, verdict)
 	),
 	TP_fast_assign(
-		__entry->domain = thread->domain->id;
-		__entry->lock = thread->monitor->lock;
-		__entry->thread = thread->id;
-		__entry->woken_tid = task_pid_nr(thread->task);
+		__entry->domain = member->domain->id;
+		__entry->lock = member->monitor->lock;
+		__entry->thread = member->id;
+		__entry->woken_tid = task_pid_nr(member->task);
 		__entry->verdict = verdict;
 	),
 	TP_printk("domain=%llu lock=%#llx thread=%#llx woken_tid=%d verdict=%d", __entry->domain,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Threads: a task is attached to a domain until it detaches, exits or execs. Descriptors play no
- * part, since closing one is not a death and inheriting one is not membership.
+ * Tasks and their deaths. A task is attached to a domain until it detaches, exits or execs.
+ * Descriptors play no part, since closing one is not a death, and inheriting one is not
+ * membership.
  */
 #include <linux/binfmts.h>
 #include <linux/err.h>
@@ -23,13 +24,14 @@ struct ml_task {
 	struct rcu_head rcu;
 
 	/* Only the task uses these, or frees the entry. */
-	struct rb_root threads; /* by the domain's id */
-	unsigned int nr_threads;
+	struct rb_root members; /* by the domain's id */
+	unsigned int nr_members;
 };
 
 static DEFINE_SPINLOCK(tasks_lock);
 static DEFINE_HASHTABLE(tasks, 12);
 
+/* Returns the caller's entry, or NULL. Only the caller frees it, so it outlives the RCU section. */
 static struct ml_task *task_find(void)
 {
 	struct ml_task *self;
@@ -59,7 +61,10 @@ static struct ml_task *task_create(void)
 	return self;
 }
 
-/* The caller runs in an ioctl or a probe, and unloading waits for both. */
+/*
+ * This may drop the module's last reference while running its code. That is safe: the caller is in
+ * an ioctl or a probe, and unloading waits for both.
+ */
 static void task_destroy(struct ml_task *self)
 {
 	spin_lock(&tasks_lock);
@@ -70,102 +75,90 @@ static void task_destroy(struct ml_task *self)
 	module_put(THIS_MODULE);
 }
 
-static struct ml_thread *own_thread(const struct rb_node *node)
+static struct ml_member *own_member(const struct rb_node *node)
 {
-	return rb_entry_safe(node, struct ml_thread, by_domain);
+	return rb_entry_safe(node, struct ml_member, by_domain);
 }
 
-static int thread_cmp_domain(const void *domain, const struct rb_node *node)
+static int member_cmp_domain(const void *domain, const struct rb_node *node)
 {
-	return ml_cmp(*(const u64 *)domain, own_thread(node)->domain->id);
+	return ml_cmp(*(const u64 *)domain, own_member(node)->domain->id);
 }
 
-static bool thread_before(struct rb_node *new, const struct rb_node *node)
+static bool member_before(struct rb_node *new, const struct rb_node *node)
 {
-	return own_thread(new)->domain->id < own_thread(node)->domain->id;
+	return own_member(new)->domain->id < own_member(node)->domain->id;
 }
 
-struct ml_thread *ml_thread_current(u64 domain)
+/* Returns the caller's member in the domain with the id @domain, or NULL. */
+struct ml_member *ml_task_member(u64 domain)
 {
 	struct ml_task *self = task_find();
 
-	return self ? own_thread(rb_find(&domain, &self->threads, thread_cmp_domain)) : NULL;
+	return self ? own_member(rb_find(&domain, &self->members, member_cmp_domain)) : NULL;
 }
 
-static struct ml_thread *thread_create(const struct marklock_attach *args)
+static struct ml_member *task_join(struct ml_task *self, const struct marklock_attach *args)
 {
-	struct ml_thread *thread = kzalloc(sizeof(*thread), GFP_KERNEL_ACCOUNT);
+	struct ml_member *member = ml_member_create(args);
 	int err;
 
-	if (!thread)
-		return ERR_PTR(-ENOMEM);
-	thread->task = current;
-	thread->id = args->thread;
-	thread->slot = args->slot;
-	thread->data_offset = args->data_offset;
+	if (IS_ERR(member))
+		return member;
 
-	err = ml_domain_join(thread, args->base, args->flags & MARKLOCK_ATTACH_SHARED);
+	err = ml_task_member(member->domain->id) ? -EEXIST : ml_member_join(member);
 	if (err) {
-		kfree(thread);
+		ml_member_free(member);
 		return ERR_PTR(err);
 	}
-	ml_stat_add(ML_STAT_THREADS, 1);
-	trace_marklock_attach(thread);
-	return thread;
+	rb_add(&member->by_domain, &self->members, member_before);
+	self->nr_members++;
+	return member;
 }
 
-static void thread_destroy(struct ml_thread *thread, unsigned int *alert_budget)
-{
-	ml_domain_leave(thread, alert_budget);
-	kfree(thread->spare);
-	kfree(thread);
-	ml_stat_add(ML_STAT_THREADS, -1);
-}
-
-struct ml_thread *ml_thread_attach(const struct marklock_attach *args)
+/* Attach the caller to the domain that @args names. Returns its new member, or an ERR_PTR(). */
+struct ml_member *ml_task_attach(const struct marklock_attach *args)
 {
 	struct ml_task *self = task_find() ?: task_create();
-	struct ml_thread *thread;
+	struct ml_member *member;
 
 	if (!self)
 		return ERR_PTR(-ENOMEM);
-	if (self->nr_threads == MARKLOCK_MAX_DOMAINS_PER_THREAD)
+	if (self->nr_members == MARKLOCK_MAX_DOMAINS_PER_THREAD)
 		return ERR_PTR(-EAGAIN);
 
-	thread = thread_create(args);
-	if (!IS_ERR(thread)) {
-		rb_add(&thread->by_domain, &self->threads, thread_before);
-		self->nr_threads++;
-	} else if (!self->nr_threads) {
+	member = task_join(self, args);
+	if (!self->nr_members)
 		task_destroy(self);
-	}
-	return thread;
+	return member;
 }
 
-void ml_thread_detach(struct ml_thread *thread)
+/* Take the caller's @member out of its domain and free it. This is no death, and wakes nobody. */
+void ml_task_detach(struct ml_member *member)
 {
 	struct ml_task *self = task_find();
 
-	trace_marklock_detach(thread);
-	rb_erase(&thread->by_domain, &self->threads);
-	thread_destroy(thread, NULL);
-	if (!--self->nr_threads)
+	trace_marklock_detach(member);
+	rb_erase(&member->by_domain, &self->members);
+	ml_member_leave(member, NULL);
+	if (!--self->nr_members)
 		task_destroy(self);
 }
 
+/* The caller is exiting or has called exec: take it out of every domain, and alert each. */
 static void current_died(void)
 {
 	struct ml_task *self = task_find();
 	unsigned int alert_budget = ML_BATCH;
-	struct ml_thread *thread, *next;
+	struct ml_member *member, *next;
 
 	if (!self)
 		return;
 
-	ml_stat_add(ML_STAT_DEATHS, self->nr_threads);
-	rbtree_postorder_for_each_entry_safe(thread, next, &self->threads, by_domain) {
-		trace_marklock_death(thread);
-		thread_destroy(thread, &alert_budget);
+	ml_stat_add(ML_STAT_DEATHS, self->nr_members);
+	rbtree_postorder_for_each_entry_safe(member, next, &self->members, by_domain) {
+		trace_marklock_death(member);
+		ml_member_leave(member, &alert_budget);
 	}
 	task_destroy(self);
 }
@@ -192,7 +185,7 @@ static void __init match_tracepoint(struct tracepoint *point, void *data)
 		exec_point = point;
 }
 
-int __init ml_threads_init(void)
+int __init ml_tasks_init(void)
 {
 	int err;
 
@@ -211,7 +204,7 @@ int __init ml_threads_init(void)
 	return err;
 }
 
-void ml_threads_exit(void)
+void ml_tasks_exit(void)
 {
 	tracepoint_probe_unregister(exec_point, probe_exec, NULL);
 	tracepoint_probe_unregister(exit_point, probe_exit, NULL);
