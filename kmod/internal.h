@@ -16,8 +16,8 @@
  *	domain.c
  *	stats.c, trace.c
  *
- * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many members
- * and monitors there are, so a walk over them lets go of the lock after every ML_BATCH.
+ * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many
+ * members and monitors there are, so a walk over them lets go of the lock after every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H

@@ -194,7 +194,7 @@ static struct ml_member *queue_first(const struct rb_root *queue)
 	return queued_member(node);
 }
 
-/* Wake the oldest contender for @lock, whose PARK returns 0. Returns its id, or 0 if there is none. */
+/* Wake the oldest contender for @lock, whose PARK returns 0. Returns its id, or 0 for none. */
 u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock)
 {
 	struct ml_monitor *monitor = monitor_find(domain, lock);

@@ -15,8 +15,8 @@
 #include "snapshot.h"
 
 /*
- * Returns the resident page at @address with a reference, or NULL. @mm must be the one that attached:
- * the task's present one could be that of a setuid program.
+ * Returns the resident page at @address with a reference, or NULL. @mm must be the one that
+ * attached: the task's present one could be that of a setuid program.
  */
 static struct page *page_at(struct mm_struct *mm, unsigned long address)
 {

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-# make lint, and its parts: lint-format, lint-shell, lint-warnings, lint-sparse and lint-tidy.
-# tidy/FILE runs clang-tidy on one file.
+# make lint, and its parts: lint-format, lint-shell, lint-layers, lint-warnings, lint-sparse and
+# lint-tidy. tidy/FILE runs clang-tidy on one file.
 
 sources = $(sort $(shell find $(1) -type f \( $(2) \)))
 
@@ -10,12 +10,13 @@ SCRIPTS = $(shell grep -rlE '^#(!.*(/| |/ba)| shellcheck shell=ba)sh( |$$)' .ci 
 
 USER_SRCS += $(LIB_SRCS) $(EXAMPLE_SRCS) $(BENCH_SOURCES) $(TEST_SRCS)
 
-LINTS := $(addprefix lint-,format shell warnings sparse tidy)
+LINTS := $(addprefix lint-,format shell layers warnings sparse tidy)
 TIDY_USER := $(USER_SRCS:%=tidy/%)
 TIDY_KMOD := $(KMOD_SRCS:%=tidy/%)
 SPARSE_KMOD := $(KERNELS:%=sparse-kmod-%)
 
-.PHONY: format lint $(LINTS) $(TIDY_USER) $(TIDY_KMOD) sparse-user $(SPARSE_KMOD)
+.PHONY: format lint $(LINTS) $(TIDY_USER) $(TIDY_KMOD) sparse-user $(SPARSE_KMOD) \
+	layers-lib layers-command layers-kmod
 
 lint: $(LINTS)
 
@@ -27,6 +28,19 @@ lint-format: | need-lint
 
 lint-shell: | need-lint
 	@shellcheck $(SCRIPTS)
+
+LAYERS := tools/build/layers tools/build/layers.conf
+
+lint-layers: layers-lib layers-command layers-kmod
+
+layers-lib: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/*/*.c))
+	@$(LAYERS) lib $^
+
+layers-command: $(COMMAND_OBJS)
+	@$(LAYERS) tools/marklock $^
+
+layers-kmod: $(CACHE)/kmod/$(KERNEL)/marklock.ko
+	@$(LAYERS) kmod $(KMOD_SRCS:%.c=$(<D)/%.o)
 
 # The guests' modules are always built with W=1 and -Werror.
 lint-warnings: $(HARNESS) $(KERNELS:%=$(CACHE)/kmod/%/marklock.ko) | need-test need-bench
