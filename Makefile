@@ -18,7 +18,7 @@
 #
 # BUILD=build/NAME keeps a second tree, for other CC, CFLAGS or LDFLAGS.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

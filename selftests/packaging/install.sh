@@ -71,7 +71,7 @@ cc_and_cflags_apply() {
 
 c11_links_to_the_soname() {
 	build_and_run '--cflags --libs' cc -std=c11 "$tmp/user.c"
-	[[ $(readelf -dV "$tmp/user") == *'[libmarklock.so.0]'*MARKLOCK_0.1* ]]
+	[[ $(readelf -dV "$tmp/user") == *'[libmarklock.so.1]'*MARKLOCK_0.2* ]]
 }
 
 cxx17_links() {

@@ -11,7 +11,7 @@ trap 'rm -rf "$tmp"' EXIT
 # A copy, since another user may not be able to reach the checkout.
 chmod 755 "$tmp"
 mkdir "$tmp/bin"
-cp "${BUILD:-build}"/{marklock,libmarklock.so.0} "$tmp/bin"
+cp "${BUILD:-build}"/{marklock,libmarklock.so.1} "$tmp/bin"
 PATH=$tmp/bin:$PATH
 
 # What follows the first letter of each of `planted -x`'s names: as text, and in jq's language.

@@ -91,7 +91,7 @@ hostile_names_stay_text() {
 }
 
 a_stripped_library_leaves_the_words_fields() {
-	objcopy --strip-all "${BUILD:-build}/libmarklock.so.0" "$tmp/libmarklock.so.0"
+	objcopy --strip-all "${BUILD:-build}/libmarklock.so.1" "$tmp/libmarklock.so.1"
 	print_in "$PLANTED" -ex "set environment LD_LIBRARY_PATH $tmp" -ex 'break announce_ready' \
 		-ex 'run stopped >/dev/null' -- '*(marklock_t *)(private_data + 64)' |
 		grep -xE '<inflated, bias revoked from slot [0-9]+ generation 1, which may hold it>'
