@@ -72,23 +72,18 @@ struct ml_member *caller_join(void)
 }
 
 /* NULL while there is no domain, and so neither a bias nor a sleeper. */
-struct ml_member *caller_as_guest(struct guest *guest)
+struct ml_member *caller_as_guest(struct ml_member *guest)
 {
 	if (!load_acquire(&domain_ready))
 		return NULL;
 
-	guest->domain = ml_private;
-	guest->member = (struct ml_member){
-		.domain = &guest->domain,
+	*guest = (struct ml_member){
+		.domain = &ml_private,
 		.slot = ml_slot(&ml_private, 0),
 		.id = GUEST,
+		.handle = ml_self ? ml_self->private.handle : 0,
 	};
-	/* The module answers only those that are attached. Its sleepers then wake at a recheck. */
-	if (ml_self)
-		guest->member.handle = ml_self->private.handle;
-	else
-		guest->domain.backend = &ml_futex_backend;
-	return &guest->member;
+	return guest;
 }
 
 void caller_before_fork(void)

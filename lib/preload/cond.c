@@ -161,7 +161,7 @@ static __attribute__((noinline)) int notify(struct cond *cond, bool all)
 	u32 ticket = load_acquire(&cond->ticket);
 	bool guests = load_relaxed(&cond->guests);
 	struct ml_member *me;
-	struct guest guest;
+	struct ml_member guest;
 
 	if (guests)
 		bridge_wake_guests(&cond->guests);
@@ -176,7 +176,7 @@ static __attribute__((noinline)) int notify(struct cond *cond, bool all)
 			cas32(&cond->ticket, ticket, 0);
 		caller_leave();
 	} else if (caller_as_guest(&guest)) {
-		ml_notify(&guest.member, &notice);
+		ml_notify(&guest, &notice);
 	}
 	return 0;
 }

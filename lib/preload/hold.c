@@ -40,7 +40,7 @@ static bool names_holder(u64 word)
 static bool guest_try(struct mutex *mutex)
 {
 	struct ml_op op = { .lock = &mutex->lock, .offset = (uintptr_t)mutex };
-	struct guest guest;
+	struct ml_member guest;
 
 	for (;;) {
 		u64 word = ml_word(&op);
@@ -182,7 +182,7 @@ static void release(struct mutex *mutex)
 /* The word's flags are not enough: a poll went with the record, and a signal sets no flag. */
 static void wake(u64 lock)
 {
-	struct guest guest;
+	struct ml_member guest;
 	struct ml_member *me;
 
 	if (__libc_single_threaded)
@@ -192,7 +192,7 @@ static void wake(u64 lock)
 		ml_wake(me, lock);
 		caller_leave();
 	} else if (caller_as_guest(&guest)) {
-		ml_wake(&guest.member, lock);
+		ml_wake(&guest, lock);
 	}
 }
 

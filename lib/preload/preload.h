@@ -117,15 +117,9 @@ extern ML_TLS struct caller caller;
 /* Far from that of any other process. It is set with the domain. */
 extern u32 process_salt;
 
-/* A guest's stand-in for a member, good for barriers and for waking others. */
-struct guest {
-	struct ml_member member;
-	struct ml_domain domain;
-};
-
 void caller_identify(void);
 struct ml_member *caller_join(void);
-struct ml_member *caller_as_guest(struct guest *guest);
+struct ml_member *caller_as_guest(struct ml_member *guest);
 void caller_before_fork(void);
 void caller_in_parent(void);
 void caller_in_child(void);
