@@ -94,7 +94,7 @@ static int transfer_record(const struct move *move, u32 thread)
 	if (!ml_record_spilled(ml_slot(move->domain, thread), new)) {
 		/* The slow exit needs no displaced half, and wakes whoever was to be woken. */
 		new->in_slot.displaced = 0;
-		new->in_slot.poll = MARKLOCK_POLL_WAKE;
+		new->in_slot.exit_request = MARKLOCK_REQUEST_WAKE;
 	}
 	drop_record(move, thread, move->from);
 	return 0;

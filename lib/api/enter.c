@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Entering, in every case that the faster paths leave. */
+#include "api/lock.h"
 #include "state/bias.h"
 #include "state/probes.h"
 #include "queue/queue.h"
@@ -10,7 +11,7 @@ static bool may_inherit(struct ml_op *op)
 {
 	u64 ticket = op->queued ? op->me->slot->ticket : ML_NEVER;
 
-	return op->entitled || ml_queue_rivals(op->me, op->offset).oldest >= ticket;
+	return op->entitled || ml_queue_summarize(op->me, op->offset).oldest >= ticket;
 }
 
 /*
@@ -67,7 +68,7 @@ int ml_take(struct ml_op *op, u64 word)
 }
 
 /* Get the lock if that needs no waiting. The caller has a reserved record. */
-int ml_attempt(struct ml_op *op)
+int ml_try_acquire(struct ml_op *op)
 {
 	int err;
 
@@ -113,7 +114,7 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 
 		err = ml_view_switch(lock, &op.me);
 		if (err || marklock_fast_enter(lock, &begun) ||
-		    !ml_quick_enter(lock, begun, ML_QUICKLY, site))
+		    !ml_semifast_enter(lock, begun, ML_SEMIFAST_ONLY, site))
 			return err;
 	}
 
@@ -133,7 +134,7 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 
 	op.site = (uintptr_t)site;
 	op.check = deadline ? ML_CHECK_NONE : ML_CHECK_LIVENESS;
-	err = ml_attempt(&op);
+	err = ml_try_acquire(&op);
 	if (err == EBUSY && deadline)
 		err = ml_contend(&op, deadline);
 	if (unlikely(err && err != EOWNERDEAD))

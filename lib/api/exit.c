@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Leaving, in every case that the faster paths leave, and what follows an EOWNERDEAD. */
+#include "api/lock.h"
 #include "state/bias.h"
 #include "state/probes.h"
 #include "queue/queue.h"
@@ -8,13 +9,13 @@
 /* Whether a poll was waiting. Clearing it obliges the caller to wake a successor. */
 static bool answer_poll(struct ml_member *me, struct marklock_record *record)
 {
-	u16 idle = me->thread->policy.turn.record == record ? MARKLOCK_POLL_TURN : 0;
-	u16 poll = load_relaxed(&record->in_slot.poll);
+	u16 idle = me->thread->policy.turn.record == record ? MARKLOCK_REQUEST_TIMESLICE : 0;
+	u16 poll = load_relaxed(&record->in_slot.exit_request);
 
 	if (!poll || poll == idle)
 		return false;
-	if (__atomic_exchange_n(&record->in_slot.poll, idle, __ATOMIC_RELAXED) ==
-	    MARKLOCK_POLL_TURN)
+	if (__atomic_exchange_n(&record->in_slot.exit_request, idle, __ATOMIC_RELAXED) ==
+	    MARKLOCK_REQUEST_TIMESLICE)
 		return false; /* of a turn that is over */
 
 	/* After the clearing, and before the thread's next hold: see holds_nothing(). */
@@ -22,7 +23,7 @@ static bool answer_poll(struct ml_member *me, struct marklock_record *record)
 	return true;
 }
 
-void marklock_slow_poll(const marklock_t *lock, struct marklock_record *record)
+void marklock_slow_answer(const marklock_t *lock, struct marklock_record *record)
 {
 	struct ml_member *me = ml_view()->member;
 

@@ -5,6 +5,7 @@
  * inflated lock with nobody else near. Each costs at most one compare-and-swap here, and anything
  * unusual falls through.
  */
+#include "api/lock.h"
 #include "state/bias.h"
 
 #define always_inline inline __attribute__((always_inline))
@@ -25,7 +26,7 @@ STEP(start_over)
 {
 	if (record)
 		marklock_clear_record(lock, record);
-	return deadline == ML_QUICKLY ? ML_RETRY : ml_enter(lock, deadline, site);
+	return deadline == ML_SEMIFAST_ONLY ? ML_RETRY : ml_enter(lock, deadline, site);
 }
 
 /* Replace a bias that nobody holds or can use. The record is of KIND_BIASED. */
@@ -39,7 +40,7 @@ static always_inline bool replace(const struct ml_view *view, marklock_t *lock,
 		if (unlikely(ml_setting(ML_STARTUP_DELAY)))
 			return false;
 		if (likely(view->domain->has_barrier && ml_setting(ML_BIAS)))
-			return cas64(lock, word, ml_biased_word(view->bias, word, prototype));
+			return cas64(lock, word, ml_biased_word(view->fast.bias, word, prototype));
 	} else if (unlikely(ml_prototype_changing(prototype))) {
 		return false;
 	}
@@ -66,7 +67,7 @@ STEP(enter_own)
 	/* Keeps the critical section below. */
 	word = load_acquire(&lock->word);
 	if (!ml_prototype_open(prototype) || !me->domain->has_barrier ||
-	    word != ml_biased_word(ml_view()->bias, word, prototype))
+	    word != ml_biased_word(ml_view()->fast.bias, word, prototype))
 		return NEXT(start_over);
 
 	if (!load_relaxed(&me->slot->biases[class % MARKLOCK_BIASES]) ||
@@ -91,7 +92,7 @@ STEP(enter_biased)
 		ml_rebias_end(view->slot);
 		return NEXT(enter_own);
 	}
-	taken = !marklock_word_stamp(word ^ view->bias) &&
+	taken = !marklock_word_stamp(word ^ view->fast.bias) &&
 		ml_record_absent(domain, marklock_word_owner(word), lock) &&
 		!ml_held_unrecorded(domain, lock) && replace(view, lock, record, word, prototype);
 	ml_rebias_end(view->slot);
@@ -133,7 +134,8 @@ static always_inline int quick_enter(marklock_t *lock, struct marklock_record *r
 }
 
 /* Goes on from a marklock_fast_enter() that has failed. A @deadline of 0 only tries. */
-int ml_quick_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline, const void *site)
+int ml_semifast_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline,
+		      const void *site)
 {
 	return quick_enter(lock, begun, deadline, site);
 }
@@ -145,15 +147,15 @@ int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun)
 
 int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun)
 {
-	return ml_quick_enter(lock, begun, 0, __builtin_return_address(0));
+	return ml_semifast_enter(lock, begun, 0, __builtin_return_address(0));
 }
 
 int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 			      const struct timespec *deadline)
 {
 	return ml_check_deadline(deadline) ?:
-		       ml_quick_enter(lock, begun, ml_nanoseconds(deadline) ?: 1,
-				      __builtin_return_address(0));
+		       ml_semifast_enter(lock, begun, ml_nanoseconds(deadline) ?: 1,
+					 __builtin_return_address(0));
 }
 
 static always_inline bool leave_inflated(marklock_t *lock, const struct marklock_record *record)
@@ -168,7 +170,7 @@ static always_inline bool leave_inflated(marklock_t *lock, const struct marklock
 
 static __attribute__((noinline)) int exit_polled(marklock_t *lock, struct marklock_record *record)
 {
-	marklock_slow_poll(lock, record);
+	marklock_slow_answer(lock, record);
 	return 0;
 }
 
@@ -176,9 +178,9 @@ int marklock_slow_exit(marklock_t *lock)
 {
 	struct marklock_record *record = marklock_record_of(lock);
 	u64 kind = marklock_kind_for(lock, record);
-	u16 poll = load_relaxed(&record->in_slot.poll);
+	u16 poll = load_relaxed(&record->in_slot.exit_request);
 
-	if (poll && unlikely(poll != MARKLOCK_POLL_TURN || ml_turn_due(ml_self)))
+	if (poll && unlikely(poll != MARKLOCK_REQUEST_TIMESLICE || ml_turn_due(ml_self)))
 		return ml_exit(lock);
 
 	/* Both stores pair with the acquire of the next holder's compare-and-swap. */
@@ -191,5 +193,7 @@ int marklock_slow_exit(marklock_t *lock)
 
 	store_release(&record->key, 0);
 	compiler_barrier(); /* (A) of inline.h */
-	return likely(load_relaxed(&record->in_slot.poll) == poll) ? 0 : exit_polled(lock, record);
+	return likely(load_relaxed(&record->in_slot.exit_request) == poll) ?
+		       0 :
+		       exit_polled(lock, record);
 }

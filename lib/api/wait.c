@@ -50,7 +50,7 @@ static int watch_lock(struct ml_wait *w, enum ml_holder_check check, u32 *holder
 	if (check == ML_CHECK_KERNEL && op->me->slot->set != op->offset)
 		ml_for_each_queued(scan, op->me->domain, op->me, op->me->slot->set)
 			;
-	if (ml_queue_rivals(op->me, op->offset).oldest_answering != ML_NEVER)
+	if (ml_queue_summarize(op->me, op->offset).oldest_answering != ML_NEVER)
 		return EBUSY;
 
 	op->check = check;
@@ -89,7 +89,7 @@ static int await_notify(struct ml_wait *w)
 {
 	struct ml_op *op = &w->op;
 	const struct ml_domain *domain = op->me->domain;
-	u64 recheck = ML_FIRST_RECHECK;
+	u64 recheck = ML_WATCHDOG_FIRST;
 	int verdict = EAGAIN;
 	u32 holder = 0;
 
@@ -169,7 +169,7 @@ int ml_wait_finish(struct ml_wait *w, int err)
 	op->patient = err == EBUSY && ml_should_defer(op);
 	if (err == EBUSY && !op->patient) {
 		op->check = ML_CHECK_NONE;
-		err = ml_attempt(op);
+		err = ml_try_acquire(op);
 	}
 	if (err == EBUSY)
 		err = ml_contend(op, ML_NEVER);
@@ -192,7 +192,7 @@ static int wait_on(struct ml_wait *w, u64 set)
 	int err;
 
 	/* Join while holding the lock, so that the next holder's notify finds this thread. */
-	ml_queue_join(op->me, op->offset, set, ml_linger_state(op->me->thread));
+	ml_queue_join(op->me, op->offset, set, ml_policy_wait_state(op->me->thread));
 	err = ml_release(op, true);
 	if (err) {
 		ml_queue_leave(op->me);
@@ -291,7 +291,7 @@ static int notify(marklock_t *lock, bool all)
 	struct ml_op op;
 	int err = ml_op_begin_own(&op, lock);
 	u64 word, ticket;
-	bool in_burst;
+	bool in_batch;
 
 	if (err)
 		return err;
@@ -302,13 +302,13 @@ static int notify(marklock_t *lock, bool all)
 	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED)
 		return ml_unbias(&op, &word);
 
-	in_burst = ml_count_notify(op.me->thread);
+	in_batch = ml_policy_notify(op.me->thread);
 
 	/* A waiter takes a ticket while it holds the lock, so no new ticket means no new waiter. */
 	ticket = load_relaxed(&op.me->domain->header->ticket);
 	if (op.me->drained == op.offset && op.me->drained_at == ticket)
 		return 0;
-	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = all, .in_burst = in_burst });
+	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = all, .in_batch = in_batch });
 	if (all) {
 		op.me->drained = op.offset;
 		op.me->drained_at = ticket;
@@ -332,9 +332,10 @@ static int cond_notify(marklock_cond_t *cond, bool all)
 	int err = ml_op_begin(&op, cond);
 
 	if (!err)
-		ml_notify(op.me, &(struct ml_notice){ .key = op.offset,
-						      .all = all,
-						      .in_burst = ml_count_notify(op.me->thread) });
+		ml_notify(op.me,
+			  &(struct ml_notice){ .key = op.offset,
+					       .all = all,
+					       .in_batch = ml_policy_notify(op.me->thread) });
 	return err;
 }
 

@@ -3,7 +3,7 @@
 #ifndef ML_WAIT_H
 #define ML_WAIT_H
 
-#include "state/op.h"
+#include "contend/policy.h"
 
 struct ml_wait {
 	struct ml_op op;

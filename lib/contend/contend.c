@@ -107,7 +107,7 @@ static bool has_own_cpu(const struct ml_op *op)
 /* A waiter that was called in has yet to run, so the lock only seems idle. */
 static bool spoken_for(const struct ml_op *op)
 {
-	return op->patient && ml_queue_rivals(op->me, op->offset).brisk;
+	return op->patient && ml_queue_summarize(op->me, op->offset).brisk;
 }
 
 /* Look in on the holder ever more rarely, until it goes away or its turn is over. */
@@ -157,7 +157,7 @@ static int stay_awake(struct contention *c)
 	if (!ml_greedy(op->me->thread) && !op->patient)
 		return !c->woken && outlasted_a_spin(op) ? EBUSY : spin(c);
 
-	rivals = ml_queue_rivals(op->me, op->offset);
+	rivals = ml_queue_summarize(op->me, op->offset);
 	if (c->woken ? rivals.oldest_heir < op->me->slot->ticket :
 		       rivals.oldest_answering != ML_NEVER)
 		return EBUSY;
@@ -194,7 +194,7 @@ int ml_contend(struct ml_op *op, u64 deadline)
 		.op = op,
 		.deadline = deadline,
 		.now = ml_now(),
-		.recheck = ML_FIRST_RECHECK,
+		.recheck = ML_WATCHDOG_FIRST,
 	};
 	bool waited = op->queued;
 	int err = EBUSY;

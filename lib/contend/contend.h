@@ -3,7 +3,7 @@
 #ifndef ML_CONTEND_H
 #define ML_CONTEND_H
 
-#include "state/op.h"
+#include "contend/policy.h"
 
 #define TURN (400 * NSEC_PER_USEC)
 
@@ -29,7 +29,7 @@ static inline u32 flags_for(const struct contention *c)
 static inline int attempt(struct ml_op *op, enum ml_holder_check check)
 {
 	op->check = check;
-	return ml_attempt(op);
+	return ml_try_acquire(op);
 }
 
 /* sleep.c */

@@ -4,7 +4,7 @@
  * anything worth overlapping. The fast paths keep no time, so now and then one exit and the enter
  * after it are sent down the slow paths, which do.
  */
-#include "state/op.h"
+#include "contend/policy.h"
 #include "queue/queue.h"
 
 #define GREEDY_NS   150 /* a cache miss, in looking at the lock */

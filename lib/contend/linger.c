@@ -7,7 +7,7 @@
  * that it finds spinning to stand back, and calls them in when it waits itself. That is all hints:
  * a thread stands back for microseconds at most, and only while the lock keeps being used.
  */
-#include "state/op.h"
+#include "contend/policy.h"
 #include "queue/queue.h"
 #include "base/settings.h"
 #include "contend/spin.h"
@@ -116,7 +116,7 @@ static void stand_back(struct ml_op *op)
 }
 
 /* The state in which a thread joins a wait set. */
-u32 ml_linger_state(struct ml_thread *thread)
+u32 ml_policy_wait_state(struct ml_thread *thread)
 {
 	bool brisk = thread->policy.notifies > 1 &&
 		     ml_now() - thread->policy.resumed_at < BRISK_MOST;
@@ -162,7 +162,7 @@ bool ml_should_defer(struct ml_op *op)
 	if (!op->entitled || !own_state_has(op, MARKLOCK_STATE_DEFERRED) ||
 	    op->me->thread->policy.realtime || !ml_setting(ML_SPIN))
 		return false;
-	rivals = ml_queue_rivals(op->me, op->offset);
+	rivals = ml_queue_summarize(op->me, op->offset);
 	return rivals.oldest != ML_NEVER && rivals.oldest_heir == ML_NEVER;
 }
 
@@ -186,7 +186,7 @@ void ml_relay(struct ml_member *me, u64 lock)
 	me->thread->policy.relays = false;
 	if (me->thread->policy.notifies || me->thread->policy.confined)
 		return;
-	next = ml_queue_rivals(me, lock).sleeper;
+	next = ml_queue_summarize(me, lock).sleeper;
 	if ((next.state & (MARKLOCK_STATE_NOTIFIED | MARKLOCK_STATE_NOTIFY_ONE)) ==
 	    MARKLOCK_STATE_NOTIFIED)
 		ml_kick(me, next.slot);

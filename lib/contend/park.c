@@ -2,6 +2,7 @@
 /* Going to sleep: the one place where a thread does, and so where a collector can work. */
 #include "domain/names.h"
 #include "backend/backend.h"
+#include "contend/policy.h"
 #include "domain/class.h"
 #include "state/probes.h"
 #include "domain/slot.h"

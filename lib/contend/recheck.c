@@ -3,19 +3,19 @@
  * How often sleepers recheck. A recheck scans its queue, so thousands of sleepers that each made
  * their own would leave the CPUs no time for anything else.
  */
-#include "state/op.h"
+#include "contend/policy.h"
 
 #define CROWD	  128U /* threads in a domain */
-#define FRESH_FOR (ML_FIRST_RECHECK / 2)
+#define FRESH_FOR (ML_WATCHDOG_FIRST / 2)
 #define LOG_BITS  8
 
 /* Where holds outlive their threads there is no death to notice, and a crowd may sleep longer. */
 u64 ml_next_recheck(const struct ml_domain *domain, u64 interval)
 {
-	u64 last = ML_LAST_RECHECK *
+	u64 last = ML_WATCHDOG_LONGEST *
 		   (!domain->recovers_from_death ? 1 + ml_nr_slots(domain) / CROWD : 1);
 
-	return interval < ML_FIRST_RECHECK ? ML_FIRST_RECHECK : min_u64(2 * interval, last);
+	return interval < ML_WATCHDOG_FIRST ? ML_WATCHDOG_FIRST : min_u64(2 * interval, last);
 }
 
 /* Whether a recheck stands for those of the process's other threads in the same queue. */

@@ -130,7 +130,7 @@ int ml_sleep_in_queue(struct contention *c)
 
 	while (c->now < c->deadline) {
 		u32 old, state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
-		u64 oldest = ml_queue_rivals(op->me, op->offset).oldest_answering;
+		u64 oldest = ml_queue_summarize(op->me, op->offset).oldest_answering;
 		bool behind = oldest < op->me->slot->ticket;
 		bool stalled = verdict == EOWNERDEAD ||
 			       (verdict == ETIMEDOUT && (!behind || oldest == ticket_ahead ||

@@ -4,7 +4,7 @@
  * contend again. The heir ends it, but the scheduler may leave the heir behind the holder, on one
  * CPU, for several ticks. So the holder keeps time too.
  *
- * The fast paths count nothing. A poll of MARKLOCK_POLL_TURN sends each exit to quick.c, which
+ * The fast paths count nothing. A poll of MARKLOCK_REQUEST_TIMESLICE sends each exit to quick.c, which
  * counts, and passes one in so many on to look at the clock.
  */
 #include "contend/contend.h"
@@ -31,9 +31,10 @@ void ml_turn_begin(struct ml_op *op, u64 now)
 	turn->end = now + LONGEST_TURN;
 
 	/* If another poll is there, the answer to that leaves this one. */
-	if (!ml_record_spilled(op->me->slot, op->record) && !marklock_polled(op->record))
-		__atomic_compare_exchange_n(&op->record->in_slot.poll, &idle, MARKLOCK_POLL_TURN,
-					    false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	if (!ml_record_spilled(op->me->slot, op->record) && !marklock_exit_requested(op->record))
+		__atomic_compare_exchange_n(&op->record->in_slot.exit_request, &idle,
+					    MARKLOCK_REQUEST_TIMESLICE, false, __ATOMIC_RELAXED,
+					    __ATOMIC_RELAXED);
 }
 
 static bool goes_on(struct ml_thread *thread, u64 now)
@@ -58,7 +59,7 @@ void ml_turn_look(struct ml_op *op)
 		return;
 
 	ml_turn_end(thread);
-	if (ml_queue_rivals(op->me, op->offset).oldest_answering == ML_NEVER)
+	if (ml_queue_summarize(op->me, op->offset).oldest_answering == ML_NEVER)
 		return;
 	do
 		op->seen = ml_word(op);

@@ -51,8 +51,9 @@ static inline struct marklock_record *ml_record_home(const struct ml_domain *dom
 
 static inline void ml_request_exit(const struct ml_domain *domain, u32 thread, u64 offset)
 {
-	store_relaxed(&ml_record_home(domain, ml_slot(domain, thread), offset)->in_slot.poll,
-		      MARKLOCK_POLL_WAKE);
+	store_relaxed(
+		&ml_record_home(domain, ml_slot(domain, thread), offset)->in_slot.exit_request,
+		MARKLOCK_REQUEST_WAKE);
 }
 
 /* A quick proof that ml_record_find() would find nothing. False proves nothing. */

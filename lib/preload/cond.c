@@ -124,7 +124,7 @@ static int member_wait(struct ml_member *me, struct cond *cond, pthread_mutex_t 
 		*op = (struct ml_op){ .me = me, .offset = (uintptr_t)cond };
 
 	ml_queue_join(me, op->offset, (uintptr_t)cond,
-		      waiter.coupled ? ml_linger_state(me->thread) : MARKLOCK_STATE_WAITING);
+		      waiter.coupled ? ml_policy_wait_state(me->thread) : MARKLOCK_STATE_WAITING);
 	/* Whoever reads this finds the caller in the wait set. Pairs with the acquire in notify(). */
 	store_release(&cond->ticket, hint_for(me->slot->ticket));
 
@@ -171,7 +171,7 @@ static __attribute__((noinline)) int notify(struct cond *cond, bool all)
 	caller_tid();
 	me = caller_enter();
 	if (me) {
-		notice.in_burst = ml_count_notify(me->thread);
+		notice.in_batch = ml_policy_notify(me->thread);
 		if (!ml_notify(me, &notice) && !guests && hint_is_ours(ticket))
 			cas32(&cond->ticket, ticket, 0);
 		caller_leave();

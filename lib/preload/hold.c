@@ -148,7 +148,7 @@ static bool is_held(const struct mutex *mutex)
 	for (u64 pause = FIRST_PAUSE, waited = 0; !mutex_owner(mutex); pause = longer(pause)) {
 		if (!names_holder(load_acquire(&mutex->lock.word)))
 			return false;
-		if (waited >= ML_LAST_RECHECK)
+		if (waited >= ML_WATCHDOG_LONGEST)
 			break;
 		ml_pause(pause);
 		waited += pause;

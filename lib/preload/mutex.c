@@ -91,7 +91,7 @@ static out_of_line int lock_ours(struct mutex *mutex, const struct limit *limit,
 static always_inline bool lock_quickly(struct mutex *mutex, struct marklock_record *begun,
 				       const void *site)
 {
-	if (unlikely(!begun || ml_quick_enter(&mutex->lock, begun, ML_QUICKLY, site)))
+	if (unlikely(!begun || ml_semifast_enter(&mutex->lock, begun, ML_SEMIFAST_ONLY, site)))
 		return false;
 	mutex_set_owner(mutex, caller.tid);
 	return true;
@@ -211,7 +211,7 @@ FAST int pthread_mutex_unlock(pthread_mutex_t *pthread_mutex)
 		return unlock_slowly(pthread_mutex);
 
 	mutex_set_owner(mutex, 0);
-	if (unlikely(marklock_polled(record)))
+	if (unlikely(marklock_exit_requested(record)))
 		return exit_slowly(mutex);
 	if (unlikely(kind != MARKLOCK_KIND_BIASED)) {
 		if (kind != MARKLOCK_KIND_PLAIN)

@@ -18,7 +18,7 @@
 #include <pthread.h>
 #include <sys/single_threaded.h>
 
-#include "state/op.h"
+#include "api/lock.h"
 #include "preload/tally.h"
 
 #define EXPORT __attribute__((visibility("default")))

@@ -154,7 +154,7 @@ bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 	return !ml_scan_next(&scan);
 }
 
-struct ml_rivals ml_queue_rivals(struct ml_member *me, u64 lock)
+struct ml_rivals ml_queue_summarize(struct ml_member *me, u64 lock)
 {
 	struct ml_rivals rivals = { ML_NEVER, ML_NEVER, ML_NEVER, { .ticket = ML_NEVER }, false };
 

@@ -47,7 +47,7 @@ struct ml_notice {
 	u64 key; /* a wait set */
 	bool all;
 	bool every_set;	   /* of the lock at @key */
-	bool in_burst;	   /* the notifier is likely to be back for the lock at once */
+	bool in_batch;	   /* the notifier is likely to be back for the lock at once */
 	u64 notify_ticket; /* only waiters with a lower ticket; 0 for any */
 };
 
@@ -70,7 +70,7 @@ void ml_queue_leave(struct ml_member *me);
 void ml_queue_evict(struct ml_member *me);
 void ml_queue_rekey(struct ml_member *me, const struct ml_queued *thread, u64 from, u64 to);
 bool ml_queue_empty(const struct ml_domain *domain, u64 offset);
-struct ml_rivals ml_queue_rivals(struct ml_member *me, u64 lock);
+struct ml_rivals ml_queue_summarize(struct ml_member *me, u64 lock);
 
 /* wake.c */
 void ml_wake(struct ml_member *me, u64 lock);

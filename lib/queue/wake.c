@@ -31,7 +31,7 @@ void ml_wake(struct ml_member *me, u64 lock)
 
 	full_fence(); /* (R) of queue.c */
 	for (;;) {
-		struct ml_rivals rivals = ml_queue_rivals(me, lock);
+		struct ml_rivals rivals = ml_queue_summarize(me, lock);
 		struct marklock_slot *slot = rivals.sleeper.slot;
 		u64 chosen = 0;
 
@@ -85,7 +85,7 @@ static bool deliver(struct ml_member *me, const struct ml_notice *notice,
 	struct marklock_slot *slot = waiter->slot;
 	u32 state = waiter->state;
 
-	if (notice->in_burst)
+	if (notice->in_batch)
 		set |= MARKLOCK_STATE_DEFERRED;
 	if (!notice->all) {
 		u64 notify_ticket = notice->notify_ticket ?:
@@ -144,7 +144,7 @@ bool ml_notify(struct ml_member *me, const struct ml_notice *notice)
 		return found;
 	ml_request_exit(me->domain, me->id, transfer.lock);
 	/* A burst is soon over, and most of those that it finds asleep are woken by name. */
-	if (me->domain->backend->requeue && !notice->in_burst)
+	if (me->domain->backend->requeue && !notice->in_batch)
 		me->domain->backend->requeue(me, transfer.lock, notice->key, transfer.ticket);
 	return true;
 }

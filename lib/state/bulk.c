@@ -59,7 +59,8 @@ static void poll_bias_holders(const struct ml_domain *domain)
 	ml_for_each_slot(slot, domain) {
 		for (u32 i = 0; ml_occupant(domain, slot) && i < MARKLOCK_RECORDS; i++) {
 			if (ml_record_kind(&slot->records[i]) == MARKLOCK_KIND_BIASED)
-				store_relaxed(&slot->records[i].in_slot.poll, MARKLOCK_POLL_WAKE);
+				store_relaxed(&slot->records[i].in_slot.exit_request,
+					      MARKLOCK_REQUEST_WAKE);
 		}
 	}
 }

@@ -93,18 +93,11 @@ static inline int ml_check_deadline(const struct timespec *deadline)
 	return ml_fail(EINVAL, "a deadline needs a time with tv_nsec from 0 to 999999999");
 }
 
-/* quick.c */
-#define ML_QUICKLY UINT64_MAX /* as a deadline: ML_RETRY instead of the general path */
-
-int ml_quick_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline, const void *site);
-
 /* enter.c */
-int ml_enter(marklock_t *lock, u64 deadline, const void *site);
 int ml_take(struct ml_op *op, u64 word);
-int ml_attempt(struct ml_op *op);
+int ml_try_acquire(struct ml_op *op);
 
 /* exit.c */
-int ml_exit(marklock_t *lock);
 int ml_release(struct ml_op *op, bool keep_record);
 void ml_withdraw(struct ml_op *op);
 int ml_not_holder(const struct ml_op *op, const char *call);
@@ -116,56 +109,5 @@ int ml_foreign(const struct ml_op *op);
 /* inflate.c */
 int ml_inflate(struct ml_op *op, u64 *word);
 int ml_unbias(struct ml_op *op, u64 *word);
-
-/* contend.c */
-int ml_contend(struct ml_op *op, u64 deadline);
-
-/* turn.c */
-void ml_turn_begin(struct ml_op *op, u64 now);
-void ml_turn_look(struct ml_op *op);
-
-/* Count an exit. True if it is time for ml_turn_look(). */
-static inline bool ml_turn_due(struct ml_thread *thread)
-{
-	return --thread->policy.turn.exits_left <= 0;
-}
-
-/* Its next slow exit clears the poll. */
-static inline void ml_turn_end(struct ml_thread *thread)
-{
-	thread->policy.turn.record = NULL;
-}
-
-/* greed.c */
-bool ml_greedy(const struct ml_thread *thread);
-void ml_greed_watch(struct ml_op *op);
-void ml_greed_sample(struct ml_thread *thread);
-void ml_greed_note_pace(struct ml_thread *thread, u64 holds, u64 ns);
-void ml_greed_judge(const marklock_t *lock);
-
-/* linger.c */
-u32 ml_linger_state(struct ml_thread *thread);
-void ml_linger(struct ml_op *op, u64 most);
-bool ml_should_defer(struct ml_op *op);
-void ml_linger_end(struct ml_member *me);
-void ml_relay(struct ml_member *me, u64 lock);
-
-/* Returns whether the notify is likely to be one of a burst. */
-static inline bool ml_count_notify(struct ml_thread *thread)
-{
-	thread->policy.notifies++;
-	return thread->policy.bursts;
-}
-
-/* park.c */
-#define ML_FIRST_RECHECK (50 * NSEC_PER_MSEC)
-#define ML_LAST_RECHECK	 (200 * NSEC_PER_MSEC)
-
-int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder);
-
-/* recheck.c */
-u64 ml_next_recheck(const struct ml_domain *domain, u64 interval);
-bool ml_recheck_shared(const struct ml_domain *domain);
-bool ml_recheck_done(const struct ml_domain *domain, u64 key, bool waiting);
 
 #endif /* ML_OP_H */

@@ -79,7 +79,7 @@ static int occupy(struct ml_member *me, struct marklock_slot *slot, u64 incarnat
 	store_relaxed(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
 
 	memset(slot->spills, 0,
-	       offsetof(struct marklock_slot, records) - offsetof(struct marklock_slot, spills));
+	       offsetof(struct marklock_slot, forward_to) - offsetof(struct marklock_slot, spills));
 
 	err = ml_pulse_start(domain->region, me->identity);
 	if (err)

@@ -16,7 +16,6 @@ struct ml_view {
 	/* For the quick paths, from the member. */
 	const struct ml_domain *domain;
 	struct marklock_slot *slot;
-	u64 bias; /* the stamp and thread fields of a word that is biased to this thread */
 };
 
 struct ml_thread {

@@ -20,7 +20,7 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->member = me;
 	view->domain = me->domain;
 	view->slot = me->slot;
-	view->bias = ml_bias_of(me);
+	view->fast.bias = ml_bias_of(me);
 	view->fast.start = range->start;
 	view->fast.thin = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_PLAIN;
 	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));

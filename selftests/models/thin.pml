@@ -120,7 +120,7 @@ inline cas_word(new)
 	word = (ok -> (new) : word)
 }
 
-/* ml_queue_rivals(), a slot at a time. Sets ok if a contender older than the caller has @role. */
+/* ml_queue_summarize(), a slot at a time. Sets ok if a contender older than the caller has @role. */
 inline find_older(role)
 {
 	atomic { ok = false; t = 1 };
@@ -173,7 +173,7 @@ inline wake()
 {
 	d_step { fence(me); t = (me == 1 -> 2 : 1) };
 	do
-	:: d_step { t <= THREADS -> /* ml_queue_rivals() */
+	:: d_step { t <= THREADS -> /* ml_queue_summarize() */
 		heir = heir || (state[t] & HEIR);
 		if
 		:: (state[t] & PARKED) && (!sleeper || ticket[t] < sleeper_ticket) ->
@@ -239,7 +239,7 @@ inline settle()
 #define PASS_ON (queued -> CONTENDED : 0)
 #endif
 
-/* ml_attempt() and ml_take(), or quick_enter(). Goes on to the hold if it gets the lock. */
+/* ml_try_acquire() and ml_take(), or quick_enter(). Goes on to the hold if it gets the lock. */
 inline attempt()
 {
 	do
@@ -350,7 +350,7 @@ inline publish(role)
 inline judge_queue()
 {
 	atomic { oldest = NEVER; t = (me == 1 -> 2 : 1) };
-	do /* ml_queue_rivals() */
+	do /* ml_queue_summarize() */
 	:: d_step { t <= THREADS ->
 		oldest = ((state[t] & (PARKED | HEIR)) && ticket[t] < oldest -> ticket[t] : oldest);
 		t = t + (t + 1 == me -> 2 : 1) }

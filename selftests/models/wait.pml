@@ -187,7 +187,7 @@ inline wake()
 {
 	do
 	:: reap();
-		d_step { /* ml_queue_rivals() */
+		d_step { /* ml_queue_summarize() */
 			find_oldest(i != me && LIVE(i, HEIR));
 			if
 			:: t -> t = 0
@@ -230,7 +230,7 @@ inline wake()
 	atomic { t = 0; ok = false; unchanged[me] = 0 }
 }
 
-/* ml_attempt(), with recover() if the holder has died. */
+/* ml_try_acquire(), with recover() if the holder has died. */
 #define FREE (!holder || holder == dead)
 inline take()
 {
@@ -332,7 +332,7 @@ proctype waiter(byte me) provided (dead != _pid)
 	od;
 
 	/*
-	 * ml_attempt() and ml_contend(). A contender answers for the others until it has the lock.
+	 * ml_try_acquire() and ml_contend(). A contender answers for the others until it has the lock.
 	 * After ml_should_defer() it may pass a free lock by.
 	 */
 	if

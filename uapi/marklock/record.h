@@ -29,8 +29,8 @@
 #define MARKLOCK_KEY_NESTED    16U /* the count of further enters is not 0 */
 #define MARKLOCK_KEY_FLAGS     63U
 
-#define MARKLOCK_POLL_WAKE 1U /* by anybody: look at the word, and wake a successor */
-#define MARKLOCK_POLL_TURN 2U /* by the record's own thread, which is timing its turn */
+#define MARKLOCK_REQUEST_WAKE	   1U /* by anybody: look at the word, and wake a successor */
+#define MARKLOCK_REQUEST_TIMESLICE 2U /* by the record's own thread, which is timing its turn */
 
 #define MARKLOCK_DEPTH_MAX (1U << 24)
 
@@ -49,7 +49,7 @@ struct marklock_record {
 	union {
 		struct {
 			__u16 displaced;
-			__u16 poll;
+			__u16 exit_request;
 		} in_slot;
 		__u32 thread;
 	};

@@ -87,12 +87,17 @@ struct marklock_slot {
 	struct marklock_who who;
 	struct marklock_who last_dead;
 
-	/* Everything from here to the records is zeroed for each new thread. */
+	/* Everything from here to forward_to is zeroed for each new thread. */
 	__u16 spills[MARKLOCK_RECORDS]; /* records that have spilled from each place; saturates */
 	struct marklock_process process;
 	__u32 backend_flags;
 	/* Room for a priority, a priority-inheritance futex, queue links, a lease and a watch. */
-	__u32 reserved[47];
+	__u32 reserved[42];
+	__u32 waking; /* not 0 while it is on its way to wake another thread */
+
+	/* These outlive the thread: its slot's next occupant may need them. See lib/queue/reap.c. */
+	__aligned_u64 forward_to;   /* the wait that is to get the notify with which it died */
+	__aligned_u64 forward_from; /* the dead thread's wait whose notify it is to get */
 
 	struct marklock_record records[MARKLOCK_RECORDS];
 	/* By the low bits of a class: a word of it with a valid bias to this thread, or 0. */

@@ -53,6 +53,7 @@ struct marklock_view {
 	uintptr_t start;
 	uintptr_t words; /* the length; another thread zeroes it to withdraw the view */
 	uint32_t thin;	 /* the low half of a word that this thread holds there */
+	uint64_t bias;	 /* the stamp and thread fields of a word that is biased to this thread */
 };
 
 /* The view that a thread last used, and the records of its slot in that domain. */
@@ -70,7 +71,7 @@ MARKLOCK_DIRECT int marklock_slow_try_enter(marklock_t *lock, struct marklock_re
 MARKLOCK_DIRECT int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 					      const struct timespec *deadline);
 MARKLOCK_DIRECT int marklock_slow_exit(marklock_t *lock);
-void marklock_slow_poll(const marklock_t *lock, struct marklock_record *record);
+void marklock_slow_answer(const marklock_t *lock, struct marklock_record *record);
 #pragma GCC visibility pop
 
 /* The rotation moves the bits of a misaligned address to the top, out of every range. */
@@ -104,9 +105,9 @@ MARKLOCK_INLINE bool marklock_kind_holds(uint64_t kind)
 	return kind - MARKLOCK_KIND_BIASED <= MARKLOCK_KIND_ATOMIC - MARKLOCK_KIND_BIASED;
 }
 
-MARKLOCK_INLINE bool marklock_polled(const struct marklock_record *record)
+MARKLOCK_INLINE bool marklock_exit_requested(const struct marklock_record *record)
 {
-	return __atomic_load_n(&record->in_slot.poll, __ATOMIC_RELAXED);
+	return __atomic_load_n(&record->in_slot.exit_request, __ATOMIC_RELAXED);
 }
 
 /* The lock may be freed by now: only its address is used. */
@@ -115,8 +116,8 @@ MARKLOCK_INLINE void marklock_clear_record(const marklock_t *lock, struct marklo
 	/* Ends a biased hold. Pairs with the acquire in ml_record_find(). */
 	__atomic_store_n(&record->key, 0, __ATOMIC_RELEASE);
 	__atomic_signal_fence(__ATOMIC_SEQ_CST); /* (A) */
-	if (MARKLOCK_UNLIKELY(marklock_polled(record)))
-		marklock_slow_poll(lock, record);
+	if (MARKLOCK_UNLIKELY(marklock_exit_requested(record)))
+		marklock_slow_answer(lock, record);
 }
 
 MARKLOCK_INLINE void marklock_set_key(struct marklock_record *record, uint64_t key)
@@ -202,7 +203,7 @@ MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 	struct marklock_record *record = marklock_record_of(lock);
 	uint64_t key = record->key;
 
-	if (MARKLOCK_UNLIKELY(marklock_polled(record)) && !(key & MARKLOCK_KEY_NESTED))
+	if (MARKLOCK_UNLIKELY(marklock_exit_requested(record)) && !(key & MARKLOCK_KEY_NESTED))
 		return false;
 
 	if (!MARKLOCK_OFTEN(key == marklock_key(lock, MARKLOCK_KIND_BIASED))) {
@@ -234,7 +235,7 @@ MARKLOCK_INLINE bool marklock_may_keep(marklock_t *lock)
 	uint64_t kind = marklock_kind_for(lock, record) & ~(uint64_t)MARKLOCK_KEY_NESTED;
 
 	return marklock_kind_holds(kind) && kind != MARKLOCK_KIND_ATOMIC &&
-	       !marklock_polled(record);
+	       !marklock_exit_requested(record);
 }
 
 MARKLOCK_INLINE bool marklock_deadline_valid(const struct timespec *deadline)
@@ -244,7 +245,7 @@ MARKLOCK_INLINE bool marklock_deadline_valid(const struct timespec *deadline)
 
 /* The library compiles these four again as its exported functions. */
 #if !defined(MARKLOCK_NO_INLINE)
-#define MARKLOCK_TWIN MARKLOCK_INLINE
+#define MARKLOCK_ENTRY MARKLOCK_INLINE
 /* gcc -O1 rejects some calls through a pointer to such a function, so pointers get the library's. */
 #ifndef __clang__
 #define marklock_enter(...)	  marklock_inline_enter(__VA_ARGS__)
@@ -254,8 +255,8 @@ MARKLOCK_INLINE bool marklock_deadline_valid(const struct timespec *deadline)
 #endif
 #endif
 
-#ifdef MARKLOCK_TWIN
-MARKLOCK_TWIN int marklock_enter(marklock_t *lock)
+#ifdef MARKLOCK_ENTRY
+MARKLOCK_ENTRY int marklock_enter(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
@@ -265,7 +266,7 @@ MARKLOCK_TWIN int marklock_enter(marklock_t *lock)
 }
 
 /* EBUSY */
-MARKLOCK_TWIN int marklock_try_enter(marklock_t *lock)
+MARKLOCK_ENTRY int marklock_try_enter(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
@@ -275,7 +276,7 @@ MARKLOCK_TWIN int marklock_try_enter(marklock_t *lock)
 }
 
 /* ETIMEDOUT */
-MARKLOCK_TWIN int marklock_enter_until(marklock_t *lock, const struct timespec *deadline)
+MARKLOCK_ENTRY int marklock_enter_until(marklock_t *lock, const struct timespec *deadline)
 {
 	struct marklock_record *begun = NULL;
 
@@ -285,7 +286,7 @@ MARKLOCK_TWIN int marklock_enter_until(marklock_t *lock, const struct timespec *
 }
 
 /* In any order; EPERM if not the holder. */
-MARKLOCK_TWIN int marklock_exit(marklock_t *lock)
+MARKLOCK_ENTRY int marklock_exit(marklock_t *lock)
 {
 	(void)&marklock_may_keep; /* makes clang hand its body to the pass */
 	return MARKLOCK_LIKELY(marklock_fast_exit(lock)) ? 0 : marklock_slow_exit(lock);
