@@ -6,7 +6,6 @@
 
 #include "backend/backend.h"
 #include "base/settings.h"
-#include "domain/slot.h"
 
 /* A program that ignores errors from enter would otherwise run unlocked and never learn why. */
 static int complain(int err)
@@ -35,7 +34,20 @@ static int backend_wanted(u32 *wanted)
 	return 0;
 }
 
-/* @in_use is the back end that the domain's other users have chosen, if it has any. */
+/* Open the module's device, unless nobody insists on it and a filter might kill for its calls. */
+static int module_open(u32 wanted)
+{
+	if (wanted == MARKLOCK_BACKEND_FUTEX)
+		return ENODEV;
+	if (wanted == MARKLOCK_BACKEND_NONE && !ml_sandbox_inherited() && ml_sandboxed())
+		return EPERM;
+	return ml_device_open();
+}
+
+/*
+ * Give @domain its back end, and decide whether it gives biases. @in_use is the back end that its
+ * other users have chosen, if it has any. Returns 0, or an errno with a message.
+ */
 int ml_backend_choose(u32 in_use, struct ml_domain *domain)
 {
 	u32 wanted;
@@ -50,7 +62,7 @@ int ml_backend_choose(u32 in_use, struct ml_domain *domain)
 	if (in_use)
 		wanted = in_use;
 
-	err = wanted == MARKLOCK_BACKEND_FUTEX ? ENODEV : ml_module_open();
+	err = module_open(wanted);
 	if (err && wanted == MARKLOCK_BACKEND_MODULE) {
 		ml_explain("%s the module, but " MARKLOCK_DEVICE " does not open: %s",
 			   in_use ? "the region's users run on" : "MARKLOCK_BACKEND asks for",
@@ -60,27 +72,6 @@ int ml_backend_choose(u32 in_use, struct ml_domain *domain)
 
 	domain->backend = err ? &ml_futex_backend : &ml_module_backend;
 	/* Between processes, membarrier(2) can skip a CPU. */
-	domain->has_barrier = !err || (!domain->region && ml_membarrier_works());
+	domain->has_barrier = !err || (!domain->region && ml_membarrier_expected());
 	return 0;
-}
-
-/*
- * Barrier (B) of inline.h, on @thread or for 0 on all. It is a full fence for the caller too, and
- * a thread that is not alive needs no more: its stores are out, and occupy() fences its successor.
- */
-void ml_handshake(struct ml_member *me, u32 thread)
-{
-	struct ml_domain *domain = me->domain;
-	u64 identity = 0;
-
-	full_fence();
-	if (!domain->has_barrier)
-		return;
-	if (thread) {
-		identity = ml_occupant(domain, ml_slot(domain, thread));
-		if (ml_id(identity) != thread)
-			return;
-	}
-	ml_count(domain, MARKLOCK_COUNT_BARRIERS);
-	domain->backend->barrier(me, identity);
 }

@@ -1,20 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* The futex back end: each thread sleeps on its own slot, and the slots are the queues. */
-#include <asm/unistd.h>
+/*
+ * The futex back end: each thread sleeps on the state in its own slot, and the slots are the
+ * queues. A waker always changes that state first, so any other early end of a sleep is a signal
+ * or a refusal. After a refusal the sleeper goes on by the next means that it has.
+ */
 #include <limits.h>
-#include <linux/membarrier.h>
-#include <linux/time_types.h>
-#include <sched.h>
-#include <sys/syscall.h>
 
 #include "backend/backend.h"
-#include "domain/slot.h"
 
-#ifdef SYS_futex_time64
-#define SYS_FUTEX SYS_futex_time64
-#else
-#define SYS_FUTEX SYS_futex
-#endif
+/* Looks at something that sends no wake-up start this far apart, and each waits twice as long. */
+#define FIRST_LOOK     (50 * NSEC_PER_USEC)
+#define MAX_DOUBLINGS  16U
+#define POLL_DOUBLINGS 8U /* 12.8 ms */
+
+enum means {
+	BY_WAITV, /* on the state and on the holder's robust word */
+	BY_WAIT,  /* on the state; the caller's recheck finds a death */
+	BY_POLLING,
+};
+
+static bool waitv_refused;
 
 static int private_flag(const struct ml_member *me)
 {
@@ -23,111 +28,171 @@ static int private_flag(const struct ml_member *me)
 
 static long futex(u32 *word, int op, u32 value, const struct __kernel_timespec *until)
 {
-	return ml_syscall(SYS_FUTEX, (long)word, op, value, (long)until, 0, FUTEX_BITSET_MATCH_ANY);
+	return ml_syscall(ML_NR_FUTEX, (long)word, op, value, (long)until, 0,
+			  FUTEX_BITSET_MATCH_ANY);
 }
 
-/* Have the kernel wake a sleeper on the vigil when its thread dies. Returns the word, or 0. */
-static u32 vigil_watch(u32 *vigil)
+/* Have the kernel wake a sleeper on @word when it marks it. Returns its value, or 0 if it cannot. */
+static u32 robust_word_watch(u32 *word)
 {
 	for (;;) {
-		u32 value = load_relaxed(vigil);
+		u32 value = load_relaxed(word);
 
 		if (!(value & FUTEX_TID_MASK))
 			return 0;
-		if ((value & FUTEX_WAITERS) || cas32(vigil, value, value | FUTEX_WAITERS))
+		if ((value & FUTEX_WAITERS) || cas32(word, value, value | FUTEX_WAITERS))
 			return value | FUTEX_WAITERS;
 	}
 }
 
-static long sleep_watching(struct ml_member *me, const struct ml_sleep *sleep,
-			   const struct __kernel_timespec *until)
+/* Whether the thread's robust word says that it has gone. Without robust lists it never does. */
+static bool marked(const struct marklock_slot *slot)
 {
-	u32 *vigil = &ml_slot(me->domain, sleep->holder)->robust.word;
+	u32 value = load_relaxed(&slot->robust.word);
+
+	return (value & FUTEX_OWNER_DIED) ||
+	       (!(value & FUTEX_TID_MASK) && (load_relaxed(&slot->flags) & MARKLOCK_SLOT_ROBUST));
+}
+
+static bool holder_may_be_dead(const struct ml_member *me, const struct ml_sleep *sleep)
+{
+	return sleep->holder && (!ml_alive(me->domain, ml_id(sleep->holder)) ||
+				 marked(ml_slot(me->domain, sleep->holder)));
+}
+
+static long wait_on_state(struct ml_member *me, const struct ml_sleep *sleep,
+			  const struct __kernel_timespec *until)
+{
+	return futex(&me->slot->state, FUTEX_WAIT_BITSET | private_flag(me), sleep->state, until);
+}
+
+static long wait_on_both(struct ml_member *me, const struct ml_sleep *sleep,
+			 const struct __kernel_timespec *until)
+{
+	u32 *robust = &ml_slot(me->domain, sleep->holder)->robust.word;
 	struct futex_waitv words[] = {
 		{ .val = sleep->state,
 		  .uaddr = (uintptr_t)&me->slot->state,
 		  .flags = FUTEX_32 | private_flag(me) },
-		{ .val = vigil_watch(vigil), .uaddr = (uintptr_t)vigil, .flags = FUTEX_32 },
+		{ .val = robust_word_watch(robust), .uaddr = (uintptr_t)robust, .flags = FUTEX_32 },
 	};
-	long result = -ENOSYS;
+	long result;
 
-	if (words[1].val)
-		result = ml_syscall(__NR_futex_waitv, (long)words, ARRAY_SIZE(words), 0,
-				    (long)until, CLOCK_MONOTONIC, 0);
-
+	if (!words[1].val && holder_may_be_dead(me, sleep))
+		return -EAGAIN;
+	result = ml_syscall(__NR_futex_waitv, (long)words, words[1].val ? 2 : 1, 0, (long)until,
+			    CLOCK_MONOTONIC, 0);
 	/* The kernel wakes only one of those who watch. */
 	if (result == 1)
-		futex(vigil, FUTEX_WAKE, INT_MAX, NULL);
-	return ml_alive(me->domain, ml_id(sleep->holder)) ? result : -EOWNERDEAD;
+		futex(robust, FUTEX_WAKE, INT_MAX, NULL);
+	return result;
+}
+
+static long wait_by(enum means means, struct ml_member *me, const struct ml_sleep *sleep,
+		    struct __kernel_timespec until)
+{
+	return (means == BY_WAITV ? wait_on_both : wait_on_state)(me, sleep, &until);
+}
+
+static enum means best_means(const struct ml_member *me, const struct ml_sleep *sleep)
+{
+	if (ml_domain_flagged(me->domain, ML_DOMAIN_POLLED))
+		return BY_POLLING;
+	if (sleep->holder && !load_relaxed(&waitv_refused) && ml_may_call(ML_CALL_FUTEX_WAITV))
+		return BY_WAITV;
+	return BY_WAIT;
+}
+
+/* Why @sleep is over, as park() gives it; or 0. */
+static int reason_to_wake(const struct ml_member *me, const struct ml_sleep *sleep)
+{
+	if (holder_may_be_dead(me, sleep))
+		return EOWNERDEAD;
+	if (!ml_sleep_undisturbed(me, sleep))
+		return EAGAIN;
+	return ml_now() >= sleep->until ? ETIMEDOUT : 0;
+}
+
+static int sleep_polling(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	for (u32 looks = 0;; looks += looks < POLL_DOUBLINGS) {
+		u64 now = ml_now();
+		int reason = reason_to_wake(me, sleep);
+
+		if (reason)
+			return reason;
+		ml_pause(min_u64(FIRST_LOOK << looks, sleep->until - now));
+	}
+}
+
+static int sleep_until_reason(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	const struct __kernel_timespec invalid = { .tv_nsec = -1 };
+	enum means means = best_means(me, sleep);
+
+	while (means != BY_POLLING) {
+		long result = wait_by(means, me, sleep, ml_kernel_time(sleep->until));
+		int reason = reason_to_wake(me, sleep);
+
+		if (reason)
+			return reason;
+		if (ml_sleep_was_real(result, wait_by(means, me, sleep, invalid)))
+			continue;
+		if (means == BY_WAITV && result != -ENOMEM && !holder_may_be_dead(me, sleep))
+			store_relaxed(&waitv_refused, true);
+		means++;
+	}
+	return sleep_polling(me, sleep);
+}
+
+/*
+ * A marked robust word comes shortly before the proof of a death, and that sends no wake-up. But a
+ * process that was restored from a checkpoint lives on with it. So have the caller look again soon,
+ * and less often each time. The count of its looks is in its slot.
+ */
+static int sleep_until_next_look(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	u32 flags = load_relaxed(&me->slot->backend_flags);
+	u32 looks = (u32)min_u64(flags >> ML_SLOT_LOOKS_SHIFT, MAX_DOUBLINGS);
+	struct ml_sleep nap = {
+		.state = sleep->state,
+		.until = min_u64(ml_now() + (FIRST_LOOK << looks), sleep->until),
+	};
+	int reason = sleep_until_reason(me, &nap);
+
+	if (reason != ETIMEDOUT || nap.until == sleep->until)
+		return reason;
+	if (looks < MAX_DOUBLINGS)
+		store_relaxed(&me->slot->backend_flags, flags + (1U << ML_SLOT_LOOKS_SHIFT));
+	return EOWNERDEAD;
 }
 
 static int futex_park(struct ml_member *me, const struct ml_sleep *sleep)
 {
-	const struct __kernel_timespec until = {
-		.tv_sec = (long long)(sleep->until / NSEC_PER_SEC),
-		.tv_nsec = (long long)(sleep->until % NSEC_PER_SEC),
-	};
-	long result = sleep->holder ? sleep_watching(me, sleep, &until) : -ENOSYS;
+	u32 flags = load_relaxed(&me->slot->backend_flags);
 
-	/* Where futex_waitv(2) is refused, the next recheck finds a death. */
-	if (result == -ENOSYS || result == -EPERM)
-		result = futex(&me->slot->state, FUTEX_WAIT_BITSET | private_flag(me), sleep->state,
-			       &until);
-	return result == -ETIMEDOUT || result == -EOWNERDEAD ? (int)-result : EAGAIN;
+	if (holder_may_be_dead(me, sleep))
+		return ml_alive(me->domain, ml_id(sleep->holder)) ?
+			       sleep_until_next_look(me, sleep) :
+			       EOWNERDEAD;
+	if (flags >> ML_SLOT_LOOKS_SHIFT)
+		store_relaxed(&me->slot->backend_flags, flags & ML_SLOT_ATTACHED);
+	return sleep_until_reason(me, sleep);
 }
 
 static bool futex_unpark(struct ml_member *me, struct marklock_slot *slot)
 {
-	return futex(&slot->state, FUTEX_WAKE | private_flag(me), 1, NULL) > 0;
+	long woken = futex(&slot->state, FUTEX_WAKE | private_flag(me), 1, NULL);
+
+	if (unlikely(woken < 0))
+		ml_domain_flag(me->domain, ML_DOMAIN_POLLED);
+	return woken > 0;
 }
 
-static bool membarrier(int command)
+/* Between processes, the expedited membarrier(2) can skip a CPU. */
+static bool futex_barrier(struct ml_member *me, u64 identity unused_arg)
 {
-	return !ml_syscall(SYS_membarrier, command, 0, 0, 0, 0, 0);
-}
-
-/* Registering takes microseconds while the process has one thread, and a grace period after. */
-__attribute__((constructor(101))) static void membarrier_register(void)
-{
-	membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-}
-
-bool ml_membarrier_works(void)
-{
-	return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-}
-
-/*
- * For a seccomp filter that arrives when biases exist already. Once this thread has run on a CPU,
- * whatever ran there before has been through the barrier of a context switch.
- */
-static void visit_every_cpu(void)
-{
-	cpu_set_t before, allowed, one;
-	ML_SAVE_ERRNO_NO_CANCEL;
-
-	CPU_ZERO(&allowed);
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		CPU_SET(cpu, &allowed);
-	if (sched_getaffinity(0, sizeof(before), &before) ||
-	    sched_setaffinity(0, sizeof(allowed), &allowed) ||
-	    sched_getaffinity(0, sizeof(allowed), &allowed))
-		ml_die("membarrier(2) and sched_setaffinity(2) are both refused", errno);
-
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (!CPU_ISSET(cpu, &allowed))
-			continue;
-		CPU_ZERO(&one);
-		CPU_SET(cpu, &one);
-		sched_setaffinity(0, sizeof(one), &one);
-	}
-	sched_setaffinity(0, sizeof(before), &before);
-}
-
-static void futex_barrier(struct ml_member *me unused_arg, u64 identity unused_arg)
-{
-	if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-		visit_every_cpu();
+	return !me->domain->region && ml_membarrier_process();
 }
 
 static int futex_attach(struct ml_member *me unused_arg)

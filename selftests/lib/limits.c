@@ -212,6 +212,8 @@ TEST_F(sandbox, revoking_a_live_bias_asks_for_a_barrier)
 	if (!child) {
 		require(!actor_call(actor_start(NULL, ACTOR_THREAD), touch, &tallies->lock));
 		filter_out(SCMP_SYS(membarrier), SCMP_ACT_KILL_PROCESS);
+		/* Hide that filter, or the library would not risk the call. */
+		filter_out(SCMP_SYS(prctl), SCMP_ACT_ERRNO(0));
 		_exit(touch(&tallies->lock));
 	}
 	EXPECT_EQ(128 + SIGSYS, child_status(child));
