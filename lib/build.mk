@@ -12,10 +12,6 @@ LIB_FILE := $(LIB_SONAME).$(VERSION)
 LIB_SO := $(BUILD)/libmarklock.so
 LIB_A := $(BUILD)/libmarklock.a
 
-# Expanded in recipes only, by when need-build has installed pkg-config and liburcu.
-URCU_CFLAGS = $(shell $(PKG_CONFIG) --cflags liburcu-bp)
-URCU_LIBS = $(shell $(PKG_CONFIG) --libs liburcu-bp)
-
 # nodelete: threads keep pointers into the library until they exit, so dlclose() must leave it.
 LIB_LDFLAGS := -shared -Wl,-soname,$(LIB_SONAME) -Wl,--version-script=lib/marklock.map \
 	-Wl,-z,nodelete -Wl,-z,now -Wl,-z,defs -Wl,-Bsymbolic-functions
@@ -24,7 +20,7 @@ LIB_LDFLAGS := -shared -Wl,-soname,$(LIB_SONAME) -Wl,--version-script=lib/marklo
 all: lib
 lib: $(LIB_SO) $(LIB_A)
 
-$(LIB_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden $(URCU_CFLAGS)
+$(LIB_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden
 
 # Profilers walk frame pointers from a sleeping thread to the program's own call.
 LIB_FAST_OBJS := $(addprefix $(BUILD)/obj/lib/api/,semifast.o inline.o)
@@ -33,7 +29,7 @@ $(filter-out $(LIB_FAST_OBJS),$(LIB_OBJS)): OBJ_FLAGS += -fno-omit-frame-pointer
 $(BUILD)/obj/lib/api/wait.o: OBJ_FLAGS += -fno-optimize-sibling-calls
 
 $(BUILD)/$(LIB_FILE): $(LIB_OBJS) lib/marklock.map
-	$(call step,LD) $(CC) $(ML_CFLAGS) $(LIB_LDFLAGS) $(LDFLAGS) -o $@ $(LIB_OBJS) $(URCU_LIBS)
+	$(call step,LD) $(CC) $(ML_CFLAGS) $(LIB_LDFLAGS) $(LDFLAGS) -o $@ $(LIB_OBJS)
 
 $(BUILD)/$(LIB_SONAME): $(BUILD)/$(LIB_FILE)
 	@ln -sf $(<F) $@

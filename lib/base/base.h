@@ -80,6 +80,11 @@ static inline void ml_copy_text(char *to, const char *from, size_t size)
 
 /* base.c */
 u32 ml_hash_bytes(const void *bytes, size_t size);
+
+/* resident.c */
+void ml_stay_loaded(void);
+
+/* error.c */
 __attribute__((cold, format(printf, 1, 2))) void ml_explain(const char *format, ...);
 __attribute__((cold, noreturn)) void ml_die(const char *what, int err);
 

@@ -16,5 +16,6 @@ static inline int ml_no_memory(void)
 /* memory.c */
 void *ml_pages_alloc(size_t size);
 void ml_pages_free(void *pages, size_t size);
+int ml_peek(const void *address, u64 *value);
 
 #endif /* ML_MEMORY_H */

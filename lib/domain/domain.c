@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "domain/class.h"
-#include "region/region.h"
 
 /* A private table begins with about this much memory. */
 #define FIRST_SEGMENT 8192U
@@ -45,6 +44,7 @@ struct ml_domain ml_private = {
 		.spill_levels = ML_MAX_SPILL_LEVELS,
 	},
 	.recovers_from_death = true,
+	.may_allocate = true,
 };
 
 /* The records in the levels of the spill table before @level. */
@@ -97,20 +97,12 @@ void ml_domain_place(struct ml_domain *domain, void *base)
 				       spill_start(level);
 }
 
-/* A region's file is sparse. Asking first turns a full disk into an error, and not a signal. */
-static int commit_file(const struct ml_domain *domain, const void *start, size_t size)
-{
-	ML_SAVE_ERRNO_NO_CANCEL;
-
-	return ml_file_allocate(domain->region, ml_offset(domain, start), size);
-}
-
 /* Give memory to the entry at @index in one of @domain's tables, whose entries have @size bytes. */
 int ml_commit_entry(const struct ml_domain *domain, const struct ml_table *table, size_t size,
 		    u32 index)
 {
 	if (domain->region)
-		return commit_file(domain, (char *)table->origins[0] + index * size, size);
+		return domain->ops->commit(domain, (char *)table->origins[0] + index * size, size);
 	return ml_table_grow((struct ml_table *)table, size,
 			     ml_table_segment(FIRST_SEGMENT / (u32)size), index);
 }
@@ -122,7 +114,7 @@ int ml_commit_level(const struct ml_domain *domain, const void *level, size_t si
 	void *memory, *none = NULL;
 
 	if (domain->region)
-		return commit_file(domain, *place, size);
+		return domain->ops->commit(domain, *place, size);
 	if (load_acquire(place))
 		return 0;
 
@@ -155,7 +147,7 @@ int ml_domain_populate(struct ml_domain *domain)
 {
 	int err = ml_commit_slot(domain, 0) ?: ml_classes_populate(domain);
 
-	/* The header comes last: a private domain that has one is complete. */
+	/* The header comes last, since whoever finds one goes on to the tables. */
 	if (!err)
 		err = ml_commit_level(domain, &domain->header, sizeof(*domain->header));
 	if (!err)

@@ -21,6 +21,26 @@ struct ml_queued_bits {
 	u64 buckets[MARKLOCK_BUCKETS];
 };
 
+struct ml_domain;
+
+/* What only a region's file can do for its domain. */
+struct ml_region_ops {
+	/* Give the file room for @size bytes of the tables. */
+	int (*commit)(const struct ml_domain *domain, const void *start, size_t size);
+	/* Before a thread claims a slot: describe its process, and add to its slot's @flags. */
+	int (*describe)(struct ml_domain *domain, struct marklock_process *process, u32 *flags);
+	/* After it has claimed one. It gives the slot up again if this fails. */
+	int (*joined)(struct ml_domain *domain);
+	/* Whether the thread that last occupied @slot is proven to be gone for good. */
+	bool (*thread_gone)(const struct ml_domain *domain, const struct marklock_slot *slot);
+	/* Likewise for the processes that keep @pin. */
+	bool (*pin_gone)(const struct ml_domain *domain, u64 pin);
+	/* Before a thread that was killed is declared dead: keep it from being restored. */
+	void (*forbid_restore)(const struct ml_domain *domain);
+	/* Under ml_threads_lock: free a closed region that has no member left. */
+	void (*destroy)(struct ml_domain *domain);
+};
+
 struct ml_domain {
 	struct marklock_header *header;
 	struct marklock_format format;
@@ -36,6 +56,17 @@ struct ml_domain {
 	 * tells whether a biased lock is held, once its record is known to be gone.
 	 */
 	u32 owner_field_offset;
+	/* No other process uses its locks, even in shared memory, so a forked child has them all. */
+	bool owns_all_memory;
+	/* If not, the caller may be the allocator, with one of its locks held. */
+	bool may_allocate;
+	bool read_only;
+
+	/* Of a region. The last two are under ml_threads_lock. */
+	const struct ml_region_ops *ops;
+	u32 number;	/* the lowest that no other region of the process had */
+	u32 references; /* one until it is closed, and one for each member */
+	bool closed;
 
 	struct ml_table slots;
 	struct ml_table prototypes;
@@ -53,6 +84,11 @@ extern struct ml_domain ml_private;
 static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
 {
 	return region ? (struct ml_domain *)region : &ml_private;
+}
+
+static inline bool ml_data_is_external(const struct ml_domain *domain)
+{
+	return domain->format.flags & MARKLOCK_FORMAT_EXTERNAL;
 }
 
 /* A lock is known to other threads by its offset in the domain. In private that is its address. */

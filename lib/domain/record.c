@@ -3,6 +3,7 @@
  * Finding, adding and removing the record of any thread for any lock. Only a slot's own thread
  * changes its records, or a collector while that thread is stopped.
  */
+#include "base/memory.h"
 #include "domain/record.h"
 
 struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 thread, u64 offset)
@@ -106,19 +107,25 @@ bool ml_records_walk(struct ml_member *member, ml_record_fn *fn)
 }
 
 /*
- * Whether the word at @offset names @thread. A region's memory outlives its locks, so it can be
- * read without being given their addresses. Private memory cannot, and there the answer is yes.
+ * False only if the word at @offset does not name @thread. The program may have freed or unmapped
+ * any memory but the region's own, so the kernel reads that, at the price of a system call.
  */
-bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread)
+bool ml_word_may_name(const struct ml_domain *domain, u64 offset, u32 thread)
 {
+	const u64 *address = ml_address(domain, offset);
 	u64 word;
+	int err = 0;
 
-	if (!domain->region)
-		return true;
 	if (!ml_offset_valid(domain, offset))
 		return false;
+	if (ml_word_is_mapped(domain, offset))
+		word = load_relaxed(address);
+	else
+		err = ml_peek(address, &word);
 
-	word = load_relaxed((u64 *)ml_address(domain, offset));
+	/* Private memory that is unmapped is gone. Shared memory may live on in other processes. */
+	if (err)
+		return err != ENOMEM || domain->region;
 	if (marklock_word_tag(word) == MARKLOCK_TAG_BIASED)
 		return marklock_word_owner(word) == thread;
 	return marklock_word_holder(word) == thread;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lock records, in a slot or spilled. A record never moves while its thread lives. */
+/* Lock records, in a slot or spilled. Only a collector moves that of a live thread. */
 #ifndef ML_RECORD_H
 #define ML_RECORD_H
 
@@ -70,6 +70,12 @@ static inline bool ml_record_absent(const struct ml_domain *domain, u32 thread,
 	       !(load_acquire(&slot->retired) & ml_generation_bit(thread));
 }
 
+/* Whether the word at @offset lies in a mapping of the library's, which outlives its locks. */
+static inline bool ml_word_is_mapped(const struct ml_domain *domain, u64 offset)
+{
+	return domain->region && (offset < domain->data_offset || !ml_data_is_external(domain));
+}
+
 /* The levels of the spill table that are in use. */
 static inline u32 ml_spill_levels(const struct ml_domain *domain)
 {
@@ -91,7 +97,7 @@ int ml_record_add(const struct ml_domain *domain, u32 thread, u64 offset,
 void ml_record_remove(const struct ml_domain *domain, struct marklock_slot *slot, u64 offset,
 		      struct marklock_record *record);
 bool ml_records_walk(struct ml_member *member, ml_record_fn *fn);
-bool ml_word_names(const struct ml_domain *domain, u64 offset, u32 thread);
+bool ml_word_may_name(const struct ml_domain *domain, u64 offset, u32 thread);
 
 /* spill.c */
 struct marklock_record *ml_spill_find(const struct ml_domain *domain, u32 thread, u64 offset);

@@ -1,46 +1,33 @@
 // SPDX-License-Identifier: MIT
 /*
- * A slot's vigil: a robust mutex that its thread holds for as long as it has the slot. Nobody else
- * locks it. They read its futex word, which the kernel marks when the thread dies.
+ * Each slot has a robust futex word, which its thread owns for as long as it has the slot. Others
+ * only read it. A thread has one robust list, and that is the C library's.
+ *
+ * A private slot's word is that of a robust mutex. A region's is not: the C library would follow
+ * links that other processes can write to, and only the owner could take it off the list. So a
+ * thread holds two mutexes of its own for good, and puts its slots between them:
+ *
+ *	head -> ... -> first -> slot -> slot -> last -> ... -> private slot -> ...
+ *
+ * The C library takes those two for neighbours, and so never touches what lies between. The kernel
+ * follows forward links alone, in a layout that is its own ABI.
  */
-#include <pthread.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/tsan.h"
-#include "domain/slot.h"
+#include "domain/robust.h"
 
-/* One that nobody else can write to. */
-static pthread_mutex_t specimen;
-
-/* The C library keeps the links of the thread's robust list in the mutex, and writes through them. */
+/* Where a mutex has its futex word. ml_robust_start() checks it. */
 #ifdef __GLIBC__
-#define WORD_OFFSET 0
-#define HAS_LINKS   __PTHREAD_MUTEX_HAVE_PREV
-#define kind_of(m)  ((m)->__data.__kind)
-#define prev_of(m)  ((m)->__data.__list.__prev)
-#define next_of(m)  ((m)->__data.__list.__next)
-#define has_prev(e) true
-
-static void note_list(void)
-{
-}
-
-static void forget_inherited_list(void)
-{
-}
-#else /* musl */
+#define WORD_OFFSET 0U
+#else
 #define WORD_OFFSET sizeof(int)
-#define HAS_LINKS   1
-#define kind_of(m)  ((m)->__u.__i[0])
-#define prev_of(m)  ((m)->__u.__p[3])
-#define next_of(m)  ((m)->__u.__p[4])
-#define has_prev(e) ((e) != (uintptr_t)list) /* the list's head has no link back */
+#endif
 
-_Static_assert(WORD_OFFSET <= sizeof(((struct marklock_slot *)0)->before_robust), "its start fits");
-
-static ML_TLS struct robust_list_head *list;
+/* With musl's offset, a slot's link is not aligned. */
+struct link {
+	void *volatile next;
+} __attribute__((packed, may_alias));
 
 static struct robust_list_head *registered_list(void)
 {
@@ -51,85 +38,159 @@ static struct robust_list_head *registered_list(void)
 	return head;
 }
 
+/* They do not under qemu-user. Call it with a robust mutex held, under ml_threads_lock. */
+bool ml_robust_lists_work(void)
+{
+	static bool known, work;
+
+	/* A filter of the program's own may kill for the question, and qemu-user has none. */
+	if (!known)
+		work = ml_sandbox_tightened() || registered_list();
+	known = true;
+	return work;
+}
+
+#ifdef __GLIBC__
+static void note_list(void)
+{
+}
+
+void ml_robust_forked(void)
+{
+}
+#else
+static ML_TLS struct robust_list_head *list;
+
 static void note_list(void)
 {
 	list = registered_list();
 }
 
 /* A child of musl's fork() would link its mutexes to its parent's, and mark those when it exits. */
-static void forget_inherited_list(void)
+void ml_robust_forked(void)
 {
 	if (list && !registered_list())
 		list->list.next = &list->list;
 }
 #endif
 
-/* The futex word has one place, so that processes with either C library can share a region. */
+static bool hold(pthread_mutex_t *mutex)
+{
+	pthread_mutexattr_t attr;
+	int err;
+
+	pthread_mutexattr_init(&attr);
+	err = pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED)      ?:
+		      pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST) ?:
+		      pthread_mutex_init(mutex, &attr)			       ?:
+		      pthread_mutex_trylock(mutex);
+	pthread_mutexattr_destroy(&attr);
+	if (err)
+		return false;
+	note_list();
+	ml_tsan_hide_hold(mutex);
+	return true;
+}
+
+static void let_go(pthread_mutex_t *mutex)
+{
+	ml_tsan_show_hold(mutex);
+	pthread_mutex_unlock(mutex);
+}
+
 static pthread_mutex_t *mutex_of(struct marklock_slot *slot)
 {
-	_Static_assert(sizeof(pthread_mutex_t) <= sizeof(slot->robust), "the vigil fits");
+	_Static_assert(sizeof(pthread_mutex_t) <= sizeof(slot->robust), "the mutex fits");
 
 	return (pthread_mutex_t *)((char *)slot + offsetof(struct marklock_slot, robust) -
 				   WORD_OFFSET);
 }
 
-/* Under ml_threads_lock. */
-int ml_vigil_start(struct marklock_slot *slot)
+/* Own the word of a private slot. If this returns false, the word is 0. */
+bool ml_robust_start(struct marklock_slot *slot)
 {
-	pthread_mutexattr_t attr;
-	int err;
-
-	forget_inherited_list();
-	pthread_mutexattr_init(&attr);
-	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
-	err = pthread_mutex_init(mutex_of(slot), &attr) ?: pthread_mutex_init(&specimen, &attr);
-	pthread_mutexattr_destroy(&attr);
-	if (!err)
-		err = pthread_mutex_trylock(mutex_of(slot));
-	if (err)
-		return ml_fail(err, "a robust mutex is needed, and refused: %s", strerror(err));
-	note_list();
-	ml_tsan_hide_hold(mutex_of(slot));
-	return 0;
+	if (hold(mutex_of(slot))) {
+		if (slot->robust.word & FUTEX_TID_MASK)
+			return true;
+		let_go(mutex_of(slot));
+	}
+	store_relaxed(&slot->robust.word, 0);
+	return false;
 }
 
-#if HAS_LINKS
-/* Reads through the kernel, since @address may be anything. Where that is refused, it trusts. */
-static bool points_at(uintptr_t address, const void *entry)
+void ml_robust_stop(struct marklock_slot *slot)
 {
-	uintptr_t value = 0;
-	struct iovec to = { &value, sizeof(value) }, from = { (void *)address, sizeof(value) };
-	long length = ml_syscall(SYS_process_vm_readv, gettid(), (long)&to, 1, (long)&from, 1, 0);
-
-	return length < 0 && length != -EFAULT ? true : value == (uintptr_t)entry;
+	if (load_relaxed(&slot->robust.word))
+		let_go(mutex_of(slot));
 }
 
-static bool links_sound(const pthread_mutex_t *mutex)
+/* Whether @link lies in @mutex, and a link that far from its word fits into a slot. */
+static bool belongs(const struct robust_list *link, const pthread_mutex_t *mutex, long futex_offset)
 {
-	const void *entry = (const void *)&next_of(mutex);
-	uintptr_t next = (uintptr_t)next_of(mutex) & ~(uintptr_t)1;
-
-	return points_at((uintptr_t)prev_of(mutex), entry) &&
-	       (!has_prev(next) || points_at(next - sizeof(void *), entry));
+	return (const char *)link + futex_offset == (const char *)mutex + WORD_OFFSET &&
+	       futex_offset < 0 && sizeof(*link) - futex_offset <= sizeof(*mutex);
 }
-#else
-static bool links_sound(const pthread_mutex_t *mutex unused_arg)
+
+/* Make the caller's @chain ready. Returns whether the kernel will follow it. */
+bool ml_chain_start(struct ml_robust_chain *chain)
 {
+	struct robust_list_head *head;
+
+	if (chain->started || !hold(&chain->ends[1]))
+		return chain->first;
+	if (!hold(&chain->ends[0])) {
+		let_go(&chain->ends[1]);
+		return false;
+	}
+	chain->started = true;
+
+	head = registered_list();
+	if (!head || !belongs(head->list.next, &chain->ends[0], head->futex_offset) ||
+	    !belongs(head->list.next->next, &chain->ends[1], head->futex_offset))
+		return false;
+	chain->futex_offset = head->futex_offset;
+	chain->first = head->list.next;
+	chain->last = chain->first->next;
 	return true;
 }
-#endif
+
+/* By its thread, when @chain has no slot left. */
+void ml_chain_stop(struct ml_robust_chain *chain)
+{
+	if (!chain->started)
+		return;
+	let_go(&chain->ends[0]);
+	let_go(&chain->ends[1]);
+}
+
+static struct link *link_of(const struct ml_robust_chain *chain, struct marklock_slot *slot,
+			    struct robust_list *otherwise)
+{
+	return slot ? (struct link *)((char *)&slot->robust - chain->futex_offset) :
+		      (struct link *)otherwise;
+}
 
 /*
- * False if another process has scribbled on it. Then it stays on the thread's robust list, and
- * its memory must stay mapped.
+ * Put @slot between two others, for the thread @tid. NULL stands for either end of the chain. The
+ * thread may die between any two of these stores.
  */
-bool ml_vigil_stop(const struct ml_domain *domain, struct marklock_slot *slot)
+void ml_chain_link(const struct ml_robust_chain *chain, struct marklock_slot *before,
+		   struct marklock_slot *slot, struct marklock_slot *after, pid_t tid)
 {
-	pthread_mutex_t *mutex = mutex_of(slot);
+	store_relaxed(&slot->robust.word, chain->first ? (u32)tid : 0);
+	if (!chain->first)
+		return;
 
-	if (domain->region && (kind_of(mutex) != kind_of(&specimen) || !links_sound(mutex)))
-		return false;
-	ml_tsan_show_hold(mutex);
-	return !pthread_mutex_unlock(mutex);
+	/* musl follows the list itself when a thread ends, and reads a mutex's type from here. */
+	memcpy(&slot->before_robust, &chain->ends[0], WORD_OFFSET);
+	link_of(chain, slot, NULL)->next = link_of(chain, after, chain->last);
+	link_of(chain, before, chain->first)->next = link_of(chain, slot, NULL);
+}
+
+/* Take out what lies between two slots. Any thread of the process may, under ml_threads_lock. */
+void ml_chain_unlink(const struct ml_robust_chain *chain, struct marklock_slot *before,
+		     struct marklock_slot *after)
+{
+	if (chain->first)
+		link_of(chain, before, chain->first)->next = link_of(chain, after, chain->last);
 }

@@ -20,10 +20,26 @@ struct ml_member {
 	u64 handle;   /* the back end's name for the domain */
 	u64 drained;  /* a lock whose wait set it last found empty, and the domain's ticket then */
 	u64 drained_at;
-	struct ml_member *next;
+	struct ml_member *next; /* the thread's other regions, under ml_threads_lock */
+	bool evicted;		/* another thread has closed the region, and freed the slot */
 };
 
 #define ML_GENERATION_MASK MARKLOCK_FIELD_MAX(MARKLOCK_GENERATION_BITS)
+
+/*
+ * Regions use the lower half of the generations, and private memory the upper. So neither takes for
+ * its own a holder that reached the lock through a second mapping or a second copy of the library.
+ */
+#define ML_REGION_GENERATIONS ((u64)UINT32_MAX)
+#define ML_FIRST_PRIVATE_ID   (32U << MARKLOCK_SLOT_BITS | 1)
+
+/* liveness.c */
+bool ml_slot_probe(const struct ml_domain *domain, const struct marklock_slot *slot, u64 identity);
+bool ml_slot_vacated(const struct ml_domain *domain, const struct marklock_slot *slot);
+void ml_slot_declare_dead(const struct ml_domain *domain, const struct marklock_slot *slot,
+			  u64 identity);
+void ml_slots_sweep(const struct ml_domain *domain);
+struct marklock_who ml_who_was(const struct ml_domain *domain, u32 thread);
 
 static inline u32 ml_id(u64 identity)
 {
@@ -56,33 +72,44 @@ static inline u64 ml_identity(const struct ml_domain *domain, const struct markl
 	return ml_identity_of(domain, slot, load_relaxed(&slot->life));
 }
 
-/* The identity of the live thread in @slot, or 0. It misses only a death by exec: see probe. */
-static inline u64 ml_occupant(const struct ml_domain *domain, const struct marklock_slot *slot)
+static inline u64 ml_life_of(u64 identity, u32 status)
 {
-	/* Pairs with the release in occupy(), and the next with the kernel's mark at death. */
-	u64 life = load_acquire(&slot->life);
-
-	if ((life & MARKLOCK_LIFE_MASK) != MARKLOCK_LIFE_LIVE ||
-	    (load_acquire(&slot->robust.word) & FUTEX_OWNER_DIED))
-		return 0;
-	return ml_identity_of(domain, slot, life);
+	return identity >> MARKLOCK_SLOT_BITS << MARKLOCK_LIFE_SHIFT | status;
 }
 
-/* Whether no thread has the vigil on its robust list. A probe can know of a death before that. */
-static inline bool ml_vigil_over(const struct marklock_slot *slot)
+/* Zero the fields that each new thread finds zero. */
+static inline void ml_slot_clear(struct marklock_slot *slot)
 {
-	/* Pairs with the kernel's mark, which follows its last read of the mutex. */
-	return !(load_acquire(&slot->robust.word) & FUTEX_TID_MASK);
+	memset((char *)slot + offsetof(struct marklock_slot, spills), 0,
+	       offsetof(struct marklock_slot, forward_to) - offsetof(struct marklock_slot, spills));
+}
+
+static inline bool ml_slot_marked(const struct marklock_slot *slot)
+{
+	/* Pairs with the kernel's mark, which follows the thread's last store. */
+	return load_acquire(&slot->robust.word) & FUTEX_OWNER_DIED;
+}
+
+/*
+ * The identity of the thread in @slot, or 0 if it is known to be gone. This makes a system call only
+ * if the kernel has marked the slot, and so misses a death that left no mark: see ml_slot_probe().
+ */
+static inline u64 ml_occupant(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	/* Pairs with the release in occupy(). */
+	u64 life = load_acquire(&slot->life);
+	u64 identity = ml_identity_of(domain, slot, life);
+
+	if ((life & MARKLOCK_LIFE_MASK) != MARKLOCK_LIFE_LIVE ||
+	    (unlikely(ml_slot_marked(slot)) && !ml_slot_probe(domain, slot, identity)))
+		return 0;
+	return identity;
 }
 
 static inline bool ml_alive(const struct ml_domain *domain, u32 thread)
 {
 	return ml_id(ml_occupant(domain, ml_slot(domain, thread))) == thread;
 }
-
-/* vigil.c */
-int ml_vigil_start(struct marklock_slot *slot);
-bool ml_vigil_stop(const struct ml_domain *domain, struct marklock_slot *slot);
 
 /* orphan.c */
 void ml_orphans_sweep(struct ml_member *me);

@@ -6,14 +6,17 @@
 #include "domain/class.h"
 #include "inspect/inspect.h"
 #include "queue/queue.h"
-#include "region/region.h"
+#include "thread/thread.h"
 #include "domain/slot.h"
 
 static bool lives(const struct ml_domain *domain, u64 identity)
 {
-	return identity && domain->header &&
-	       ml_occupant(domain, ml_slot(domain, identity)) == identity &&
-	       (!domain->region || ml_pulse_beats(domain->region, identity));
+	const struct marklock_slot *slot;
+
+	if (!identity || !domain->header)
+		return false;
+	slot = ml_slot(domain, identity);
+	return ml_occupant(domain, slot) == identity && ml_slot_probe(domain, slot, identity);
 }
 
 void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info)
@@ -29,24 +32,6 @@ static void describe_thread(const struct ml_domain *domain, struct marklock_who 
 {
 	ml_thread_describe(who, info);
 	info->alive = lives(domain, who.identity);
-}
-
-struct marklock_who ml_who_was(const struct ml_domain *domain, u32 thread)
-{
-	const struct marklock_slot *slot = ml_slot(domain, thread);
-	struct marklock_who who = slot->who;
-
-	if (ml_id(who.identity) != thread)
-		who = slot->last_dead;
-	if (ml_id(who.identity) != thread) {
-		/* The last incarnation that had this generation. */
-		u64 latest = ml_identity(domain, slot);
-
-		who = (struct marklock_who){ .identity = latest - ml_id(latest - thread) };
-		if (who.identity > latest)
-			who.identity = thread;
-	}
-	return who;
 }
 
 void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name)

@@ -5,8 +5,6 @@
 
 #include "domain/domain.h"
 
-/* Once its slot has forgotten @thread, only the identity is filled in. */
-struct marklock_who ml_who_was(const struct ml_domain *domain, u32 thread);
 /* All but whether it is alive. */
 void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info);
 /* @name has room for MARKLOCK_CLASS_NAME_MAX bytes and a null. */

@@ -3,23 +3,20 @@
  * Who holds what, and who is blocked, in a whole domain: one pass over its slots and one over its
  * spill table. It takes no lock and writes nothing, so each claim is of its own moment.
  */
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include "domain/names.h"
 #include "inspect/inspect.h"
 #include "domain/record.h"
 #include "queue/queue.h"
 #include "region/region.h"
+#include "base/memory.h"
 
 struct survey {
 	const struct ml_domain *domain;
 	marklock_visit_t visit;
 	void *arg;
 	u64 now; /* the same for all, so that their times compare */
-	/* Slots whose threads look alive and are not. A pulse costs a system call. */
-	u64 pulseless[ML_MAX_THREADS / 64 + 1];
+	/* Slots whose threads look alive and are not. Each probe costs a system call. */
+	u64 unmarked[ML_MAX_THREADS / 64 + 1];
 };
 
 /* Private memory may have been freed, and a program's own mapping is not in the region's file. */
@@ -33,7 +30,7 @@ static bool alive(const struct survey *survey, u32 thread)
 	u32 index = thread & ML_MAX_THREADS;
 
 	return ml_alive(survey->domain, thread) &&
-	       !(survey->pulseless[index / 64] >> index % 64 & 1);
+	       !(survey->unmarked[index / 64] >> index % 64 & 1);
 }
 
 /*
@@ -42,12 +39,10 @@ static bool alive(const struct survey *survey, u32 thread)
  */
 static u64 private_bias(const struct ml_domain *domain, u64 offset, u32 thread)
 {
-	u64 word = 0;
-	struct iovec to = { &word, sizeof(word) },
-		     from = { ml_address(domain, offset), sizeof(word) };
+	u64 word;
 
-	ml_syscall(SYS_process_vm_readv, gettid(), (long)&to, 1, (long)&from, 1, 0);
-	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED || marklock_word_owner(word) != thread)
+	if (ml_peek(ml_address(domain, offset), &word) ||
+	    marklock_word_tag(word) != MARKLOCK_TAG_BIASED || marklock_word_owner(word) != thread)
 		return 0;
 	return word;
 }
@@ -81,7 +76,7 @@ static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset)
 	const struct marklock_death *death = ml_last_death(domain, offset);
 
 	if (readable(domain, offset))
-		return ml_word_names(domain, offset, thread);
+		return ml_word_may_name(domain, offset, thread);
 	return !death || ml_id(death->who.identity) != thread || ml_alive(domain, thread);
 }
 
@@ -135,8 +130,8 @@ static int survey_slot(struct survey *survey, const struct marklock_slot *slot)
 
 	if ((life & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_FREE)
 		return 0;
-	if (ml_occupant(domain, slot) == identity && !ml_pulse_beats(domain->region, identity))
-		survey->pulseless[index / 64] |= 1ULL << index % 64;
+	if (ml_occupant(domain, slot) == identity && !ml_slot_probe(domain, slot, identity))
+		survey->unmarked[index / 64] |= 1ULL << index % 64;
 
 	err = survey_queued(survey, ml_id(identity), slot);
 	for (u32 i = 0; !err && i < MARKLOCK_RECORDS; i++) {

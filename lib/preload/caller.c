@@ -40,6 +40,8 @@ static void domain_start(void)
 	choose_salt();
 	ml_private.owner_field_offset = offsetof(struct mutex, owner);
 	ml_private.recovers_from_death = false;
+	ml_private.owns_all_memory = true;
+	ml_private.may_allocate = false;
 	ml_private.format.max_threads = GUEST - 1;
 	ml_private.format.max_classes = ML_NR_BUILTIN_CLASSES;
 	ml_private.format.max_names = 1;
@@ -86,23 +88,12 @@ struct ml_member *caller_as_guest(struct ml_member *guest)
 	return guest;
 }
 
-void caller_before_fork(void)
-{
-	glibc()->mutex_lock(&ml_threads_lock);
-}
-
-void caller_in_parent(void)
-{
-	glibc()->mutex_unlock(&ml_threads_lock);
-}
-
 /* As with glibc, the child's thread is not the owner of what it locked in the parent. */
 void caller_in_child(void)
 {
 	ML_SAVE_ERRNO_NO_CANCEL;
 
-	ml_threads_forked();
+	ml_fork_notice();
 	caller.tid = 0;
 	choose_salt();
-	glibc()->mutex_unlock(&ml_threads_lock);
 }

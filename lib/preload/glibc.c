@@ -66,7 +66,7 @@ static void start(void)
 	next_pthread_create = next("pthread_create");
 	next_thrd_create = next("thrd_create");
 
-	err = next_register_atfork(caller_before_fork, caller_in_parent, in_child, NULL);
+	err = next_register_atfork(NULL, NULL, in_child, NULL);
 	if (err)
 		ml_die("cannot prepare for fork", err);
 }

@@ -41,7 +41,7 @@ struct mutex {
 /* The holder of a word that a thread took with no slot: none has this one. */
 #define GUEST	     ML_MAX_THREADS
 /* The name that a process's only thread will get when it starts a second. */
-#define FIRST_THREAD (1U << MARKLOCK_SLOT_BITS | 1)
+#define FIRST_THREAD ML_FIRST_PRIVATE_ID
 
 /* NULL for a mutex that stays with glibc. */
 static inline struct mutex *mutex_of(pthread_mutex_t *pthread_mutex)
@@ -120,8 +120,6 @@ extern u32 process_salt;
 void caller_identify(void);
 struct ml_member *caller_join(void);
 struct ml_member *caller_as_guest(struct ml_member *guest);
-void caller_before_fork(void);
-void caller_in_parent(void);
 void caller_in_child(void);
 
 static inline u32 caller_tid(void)

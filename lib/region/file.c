@@ -1,21 +1,27 @@
 // SPDX-License-Identifier: MIT
 /* A region's file: making it, checking it and mapping it. One that fails a check is not written. */
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "domain/class.h"
-#include "region/region.h"
+#include "region/filelock.h"
 
-#define DEFAULT_MODE	0600
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 #define DEFAULT_THREADS 4096
 #define DEFAULT_HOLDS	(1U << 18)
 #define DEFAULT_CLASSES 1024
 #define REGION_NAMES	4096
 #define MAX_HOLDS	(1U << (MARKLOCK_SPILL_BITS + 2 * (ML_MAX_SPILL_LEVELS - 1)))
 #define MAX_DATA_SIZE	min_u64(1ULL << 46, PTRDIFF_MAX)
+
+/* The lengths that a file takes in turn, beyond what it needs. */
+#define NR_LENGTHS 65536U
 
 /* All of the header that must be read before the file can be trusted to be long enough. */
 struct preamble {
@@ -24,22 +30,8 @@ struct preamble {
 	u32 backend;
 };
 
-static int failed(const char *what, const char *path)
-{
-	int err = errno;
-
-	return ml_fail(err, "cannot %s %s: %s", what, path, strerror(err));
-}
-
-bool ml_file_is(const struct marklock_region *region, int fd)
-{
-	struct stat status;
-
-	return !fstat(fd, &status) && status.st_dev == region->device &&
-	       status.st_ino == region->inode;
-}
-
-static int check_options(const struct marklock_region_options *options)
+/* Refuse options that no region can have. */
+int ml_options_check(const struct marklock_region_options *options)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(options->reserved); i++) {
 		if (options->reserved[i])
@@ -62,62 +54,35 @@ static int check_options(const struct marklock_region_options *options)
 	return 0;
 }
 
-static int open_path(const char *path, const struct marklock_region_options *options)
+static int allocate(int fd, u64 start, u64 end)
 {
-	int flags = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (options->read_only ? O_RDONLY : O_RDWR);
-	int fd;
-
-	if (options->read_only || !options->size)
-		return open(path, flags);
-
-	fd = open(path, flags | O_CREAT | O_EXCL, DEFAULT_MODE);
-	if (fd >= 0)
-		fchmod(fd, options->mode ?: DEFAULT_MODE);
-	else if (errno == EEXIST)
-		fd = open(path, flags);
-	return fd;
-}
-
-int ml_file_open(struct marklock_region *region, const char *path,
-		 const struct marklock_region_options *options)
-{
-	struct stat status;
-	int err = check_options(options);
-
-	if (err)
-		return err;
-	region->fd = path ? open_path(path, options) : memfd_create("marklock", MFD_CLOEXEC);
-	if (region->fd < 0 || fstat(region->fd, &status))
-		return failed("open", path ?: "a region");
-
-	region->device = status.st_dev;
-	region->inode = status.st_ino;
-	if (!S_ISREG(status.st_mode))
-		return ml_fail(EINVAL, "%s is not a regular file", path);
-	return 0;
-}
-
-int ml_file_allocate(const struct marklock_region *region, u64 offset, u64 size)
-{
-	u64 page = (u64)getpagesize();
-	u64 start = offset / page * page;
-	u64 end = offset + size;
 	int err;
-
-	/* The program has closed the descriptor; the store will have to take its chance. */
-	if (!ml_file_is(region, region->fd))
-		return 0;
-	if (offset < region->domain.data_offset)
-		end = (end + page - 1) / page * page;
 
 	/* Not posix_fallocate(), which may write over what others are storing. */
 	do
-		err = fallocate(region->fd, 0, (off_t)start, (off_t)(end - start));
+		err = fallocate(fd, 0, (off_t)start, (off_t)(end - start));
 	while (err && errno == EINTR);
-	return err && errno != EOPNOTSUPP ? failed("find room for", "the region") : 0;
+	return err && errno != EOPNOTSUPP ? ml_file_failed("find room for", "the region") : 0;
 }
 
-static u32 checksum(const struct marklock_format *format)
+/* The tables are sparse. Asking first turns a full disk into an error, and not a signal. */
+int ml_file_commit(const struct ml_domain *domain, const void *start, size_t size)
+{
+	u64 page = (u64)getpagesize();
+	u64 first = ml_offset(domain, start) / page * page;
+	u64 end = (ml_offset(domain, start) + size + page - 1) / page * page;
+	int fd = ml_filelock_fd(domain->region);
+	ML_SAVE_ERRNO_NO_CANCEL;
+
+	if (fd >= 0)
+		return allocate(fd, first, end);
+	if (madvise(ml_address(domain, first), (size_t)(end - first), MADV_POPULATE_WRITE) &&
+	    (errno == EFAULT || errno == ENOMEM))
+		return ml_fail(ENOSPC, "cannot find room for the region");
+	return 0;
+}
+
+u32 ml_format_checksum(const struct marklock_format *format)
 {
 	return ml_hash_bytes(format, offsetof(struct marklock_format, checksum));
 }
@@ -139,7 +104,7 @@ static struct marklock_format format_for(const struct marklock_region_options *o
 	while (1U << (MARKLOCK_SPILL_BITS + 2 * format.spill_levels++) <
 	       (options->max_holds ?: DEFAULT_HOLDS))
 		;
-	format.checksum = checksum(&format);
+	format.checksum = ml_format_checksum(&format);
 	return format;
 }
 
@@ -149,6 +114,23 @@ static u64 file_size(const struct marklock_format *format)
 	       (format->flags & MARKLOCK_FORMAT_EXTERNAL ? 0 : format->data_size);
 }
 
+/*
+ * Give the file a length that it has not had lately. CRIU then refuses to restore a checkpoint from
+ * before, whose threads would go on with locks and slots that are no longer theirs.
+ */
+void ml_file_change_length(const struct ml_domain *domain)
+{
+	u32 count = __atomic_fetch_add(&domain->header->nr_departures, 1, __ATOMIC_RELAXED);
+	u64 length = file_size(&domain->format) + 1 + count % NR_LENGTHS;
+	int fd = ml_filelock_fd(domain->region);
+	struct rlimit limit;
+	ML_SAVE_ERRNO_NO_CANCEL;
+
+	/* Beyond its limit the process would get SIGXFSZ. */
+	if (fd >= 0 && !getrlimit(RLIMIT_FSIZE, &limit) && length <= limit.rlim_cur)
+		(void)!ftruncate(fd, (off_t)length);
+}
+
 static bool within(u64 value, u64 min, u64 max)
 {
 	return value >= min && value <= max;
@@ -156,7 +138,7 @@ static bool within(u64 value, u64 min, u64 max)
 
 static bool format_sound(const struct marklock_format *format)
 {
-	return format->version && format->checksum == checksum(format) &&
+	return format->version && format->checksum == ml_format_checksum(format) &&
 	       !(format->flags & ~MARKLOCK_FORMAT_EXTERNAL) &&
 	       within(format->data_size, 1, MAX_DATA_SIZE) &&
 	       within(format->max_threads, 1, ML_MAX_THREADS) &&
@@ -182,7 +164,7 @@ static int read_preamble(int fd, const char *path, struct preamble *preamble)
 	*preamble = (struct preamble){ .phase = MARKLOCK_PHASE_MAKING };
 	length = pread(fd, preamble, sizeof(*preamble), 0);
 	if (length < 0 || fstat(fd, &status))
-		return failed("read", path);
+		return ml_file_failed("read", path);
 	if (!length)
 		return 0;
 
@@ -200,6 +182,7 @@ static int read_preamble(int fd, const char *path, struct preamble *preamble)
 	return 0;
 }
 
+/* Refuse a region that is not what @options describe. */
 int ml_file_matches(const struct marklock_region *region, const char *path,
 		    const struct marklock_region_options *options)
 {
@@ -216,34 +199,66 @@ int ml_file_matches(const struct marklock_region *region, const char *path,
 	return 0;
 }
 
-static int map(struct marklock_region *region, const char *path,
-	       const struct marklock_region_options *options)
+/*
+ * After mlockall(MCL_FUTURE), a mapping counts against RLIMIT_MEMLOCK and is filled at once. The
+ * tables are sized for the limits and mostly holes, so they grow out of a page that is not locked.
+ */
+static void *map_tables(int fd, size_t size, int protection)
+{
+	void *page = mmap(NULL, 1, protection, MAP_SHARED, fd, 0), *tables;
+
+	if (page == MAP_FAILED)
+		return page;
+	munlock(page, 1);
+	tables = mremap(page, 1, size, MREMAP_MAYMOVE);
+	if (tables != MAP_FAILED)
+		return tables;
+	munmap(page, 1);
+	return mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+}
+
+static int map_through(struct marklock_region *region, int fd, const char *path, void *data)
 {
 	struct ml_domain *domain = &region->domain;
-	int protection = PROT_READ | (region->read_only ? 0 : PROT_WRITE);
-	void *base, *data = options->data;
+	int protection = PROT_READ | (domain->read_only ? 0 : PROT_WRITE);
+	void *base;
 
 	domain->data_offset = ml_domain_size(&domain->format);
-	base = mmap(NULL, (size_t)domain->data_offset, protection, MAP_SHARED, region->fd, 0);
+	base = map_tables(fd, (size_t)domain->data_offset, protection);
 	if (base == MAP_FAILED)
-		return failed("map", path);
+		return ml_file_failed("map", path);
 	ml_domain_place(domain, base);
 
-	if (!data && !(domain->format.flags & MARKLOCK_FORMAT_EXTERNAL))
-		data = mmap(NULL, (size_t)domain->format.data_size, protection, MAP_SHARED,
-			    region->fd, (off_t)domain->data_offset);
+	if (!ml_data_is_external(domain))
+		data = mmap(NULL, (size_t)domain->format.data_size, protection, MAP_SHARED, fd,
+			    (off_t)domain->data_offset);
 	if (data == MAP_FAILED)
-		return failed("map", path);
+		return ml_file_failed("map", path);
 	region->data = data;
 	domain->origin = (uintptr_t)data - (uintptr_t)domain->data_offset;
 	return 0;
 }
 
+/* Children inherit these mappings, which must not keep this process's file locks alive. */
+static int map(struct marklock_region *region, const char *path,
+	       const struct marklock_region_options *options)
+{
+	int fd = region->domain.read_only ? -1 : ml_path_reopen(region);
+	int err = map_through(region, fd < 0 ? region->fd : fd, path, options->data);
+
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
 void ml_file_unmap_data(struct marklock_region *region)
 {
-	if (region->data && !(region->domain.format.flags & MARKLOCK_FORMAT_EXTERNAL))
-		munmap(region->data, (size_t)region->domain.format.data_size);
-	region->data = NULL;
+	void *data = region->data;
+
+	/* A forked child must not unmap it again. */
+	store_relaxed(&region->data, NULL);
+	if (data && !ml_data_is_external(&region->domain))
+		munmap(data, (size_t)region->domain.format.data_size);
 }
 
 /* The header goes first, so that whoever finds the work half done knows it for ours. */
@@ -260,27 +275,31 @@ static int make(struct marklock_region *region, const char *path,
 	if (ftruncate(region->fd, 0) ||
 	    pwrite(region->fd, &preamble, sizeof(preamble), 0) != sizeof(preamble) ||
 	    ftruncate(region->fd, (off_t)file_size(&domain->format)))
-		err = failed("write", path);
+		err = ml_file_failed("write", path);
 	if (!err)
 		err = map(region, path, options);
 	if (!err && !options->data)
-		err = ml_file_allocate(region, domain->data_offset, options->size);
+		err = allocate(region->fd, domain->data_offset, file_size(&domain->format));
 	if (!err)
 		err = ml_domain_populate(domain);
 
 	if (!err)
 		domain->header->phase = MARKLOCK_PHASE_NEW;
 	else if (ftruncate(region->fd, 0))
-		return failed("empty", path);
+		return ml_file_failed("empty", path);
 	return err;
 }
 
+/* Check the file and map it. An opener that is @alone makes it first if it has to. */
 int ml_file_map(struct marklock_region *region, const char *path,
 		const struct marklock_region_options *options, bool alone)
 {
 	struct preamble preamble;
 	int err = read_preamble(region->fd, path, &preamble);
 
+	if (!err && alone && preamble.format.version < MARKLOCK_FORMAT_VERSION)
+		err = ml_format1_exclude(region, path) ?:
+							 read_preamble(region->fd, path, &preamble);
 	if (err)
 		return err;
 	if (preamble.phase == MARKLOCK_PHASE_MAKING) {
@@ -290,5 +309,9 @@ int ml_file_map(struct marklock_region *region, const char *path,
 	}
 
 	region->domain.format = preamble.format;
-	return ml_file_matches(region, path, options) ?: map(region, path, options);
+	err = ml_file_matches(region, path, options) ?: map(region, path, options);
+	if (!err && region->domain.header->features)
+		return ml_fail(EPROTONOSUPPORT, "%s has features %#x, which this library lacks",
+			       path, region->domain.header->features);
+	return err;
 }

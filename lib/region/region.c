@@ -1,192 +1,278 @@
 // SPDX-License-Identifier: MIT
-/* Opening and closing regions. */
-#include <stdlib.h>
+/* The process's regions: opening, closing, and keeping them across a fork. */
+#include <limits.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
-#include "region/region.h"
+#include "base/memory.h"
 #include "base/settings.h"
-#include "domain/slot.h"
+#include "region/filelock.h"
 
-pthread_mutex_t ml_regions_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Taken before ml_threads_lock, and never held while waiting for a process or a callback. */
+static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t open_finished = PTHREAD_COND_INITIALIZER;
+
+/*
+ * Under ml_threads_lock: every region, by its number. One that is closed stays until its last member
+ * has gone. Each change is one store, so that a forked child finds the list whole.
+ */
 static struct marklock_region *regions;
 
-/* Under ml_threads_lock. */
-void ml_region_put(struct marklock_region *region)
+static size_t region_size(const char *path)
 {
-	if (--region->references)
+	return sizeof(struct marklock_region) + strlen(path) + 1;
+}
+
+static void region_destroy(struct ml_domain *domain)
+{
+	struct marklock_region *region = domain->region, **link = &regions;
+
+	while (*link != region)
+		link = &(*link)->next;
+	store_relaxed(link, region->next);
+
+	if (domain->header)
+		munmap(domain->header, (size_t)domain->data_offset);
+	ml_pages_free(region, region_size(region->path));
+}
+
+static const struct ml_region_ops region_ops = {
+	.commit = ml_file_commit,
+	.describe = ml_process_describe,
+	.joined = ml_phase_join,
+	.thread_gone = ml_thread_gone,
+	.pin_gone = ml_pin_gone,
+	.forbid_restore = ml_file_change_length,
+	.destroy = region_destroy,
+};
+
+/* Give @region the lowest number that is free. False if there is none. */
+static bool region_list(struct marklock_region *region)
+{
+	struct marklock_region **link = &regions;
+	u32 number = 0;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	for (; *link && (*link)->domain.number == number; link = &(*link)->next)
+		number++;
+	region->domain.number = number;
+	region->next = *link;
+	if (!(number >> ML_TABLE_BITS))
+		store_release(link, region);
+	pthread_mutex_unlock(&ml_threads_lock);
+	return !(number >> ML_TABLE_BITS);
+}
+
+/* A listed region that the caller is opening, or NULL if there is no memory. */
+static struct marklock_region *region_new(const char *path, bool read_only)
+{
+	struct marklock_region *region;
+	char absolute[PATH_MAX] = "";
+	size_t length = 0;
+
+	/* It only serves to open the file again, which can fail in any case. */
+	if (path && *path != '/' && getcwd(absolute, sizeof(absolute) - 1))
+		length = strlen(absolute);
+	if (path)
+		snprintf(absolute + length, sizeof(absolute) - length, length ? "/%s" : "%s", path);
+
+	region = ml_pages_alloc(region_size(absolute));
+	if (!region)
+		return NULL;
+	*region = (struct marklock_region){
+		.domain = { .region = region,
+			    .ops = &region_ops,
+			    .references = 1,
+			    .recovers_from_death = true,
+			    .read_only = read_only },
+		.fd = -1,
+		.opening = true,
+		.opener = pthread_self(),
+	};
+	memcpy(region->path, absolute, strlen(absolute) + 1);
+	if (region_list(region))
+		return region;
+	ml_pages_free(region, region_size(absolute));
+	return NULL;
+}
+
+static bool same_file(const struct marklock_region *one, const struct marklock_region *other)
+{
+	return one != other && !one->domain.closed && one->device == other->device &&
+	       one->inode == other->inode;
+}
+
+/* Let go of the file of a region that is closed. Under regions_lock. */
+static void region_release(struct marklock_region *region)
+{
+	ml_filelock_close(region);
+	ml_file_unmap_data(region);
+
+	pthread_mutex_lock(&ml_threads_lock);
+	region->domain.closed = true;
+	/* Closing that descriptor has dropped every POSIX lock of the process on the file. */
+	for (struct marklock_region *other = regions; other; other = other->next) {
+		if (same_file(other, region) && other->opens && other->is_user)
+			ml_filelock_set_active(other, true);
+	}
+	ml_domain_put(&region->domain);
+	pthread_mutex_unlock(&ml_threads_lock);
+}
+
+/*
+ * Idle threads are still members, and one may be on its way out of an exit, about to read its slot.
+ * So memory that is not the file's takes the place of the tables. Gives @alias a mapping of those.
+ */
+static void detach_tables(struct ml_domain *domain, struct ml_domain *alias)
+{
+	size_t size = (size_t)domain->data_offset;
+	void *tables = mremap(domain->header, 0, size, MREMAP_MAYMOVE);
+
+	if (tables == MAP_FAILED)
 		return;
-
-	if (region->domain.header)
-		munmap(region->domain.header, (size_t)region->domain.data_offset);
-	ml_presence_end(region);
-	if (ml_file_is(region, region->fd))
-		close(region->fd);
-	free(region);
+	ml_domain_place(alias, tables);
+	(void)!mmap(domain->header, size, PROT_READ | PROT_WRITE,
+		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
-static void region_put_unlocked(struct marklock_region *region)
+/* Close an idle region for the last time. Under regions_lock, which this drops for a while. */
+static void region_close(struct marklock_region *region, bool cleanly)
 {
+	struct ml_domain *domain = &region->domain, alias = *domain;
+	bool has_members;
+
+	ml_ranges_remove(domain);
 	pthread_mutex_lock(&ml_threads_lock);
-	ml_region_put(region);
+	has_members = ml_domain_close(domain);
+	if (has_members) {
+		if (domain->backend->close)
+			domain->backend->close(domain);
+		detach_tables(domain, &alias);
+		ml_domain_evict(domain, &alias);
+	}
 	pthread_mutex_unlock(&ml_threads_lock);
+
+	pthread_mutex_unlock(&regions_lock);
+	if (cleanly && !domain->read_only)
+		ml_phase_close(region, &alias);
+	if (!cleanly)
+		ml_gate_give_up(region);
+	if (alias.header != domain->header)
+		munmap(alias.header, (size_t)alias.data_offset);
+	pthread_mutex_lock(&regions_lock);
+	region_release(region);
 }
 
-static void count_open(struct marklock_region *region)
+/* Undo one open. Returns EBUSY if a thread of the process holds or waits for a lock there. */
+static int region_put(struct marklock_region *region, bool cleanly)
 {
+	int err;
+
 	pthread_mutex_lock(&ml_threads_lock);
-	region->opens++;
+	err = ml_domain_check_idle(&region->domain);
 	pthread_mutex_unlock(&ml_threads_lock);
-}
-
-/* Under ml_threads_lock. */
-static int count_close(struct marklock_region *region)
-{
-	region->opens--;
-	return 0;
-}
-
-/* The phase must be on the disk before any data that it warns of, and after any that it clears. */
-static void set_phase(struct marklock_region *region, enum marklock_phase phase)
-{
-	struct ml_domain *domain = &region->domain;
-
-	if (phase == MARKLOCK_PHASE_CLOSED || domain->header->phase == MARKLOCK_PHASE_NEW) {
-		size_t lead = (uintptr_t)region->data % (size_t)getpagesize();
-
-		msync((char *)region->data - lead, (size_t)domain->format.data_size + lead,
-		      MS_SYNC);
-		msync(domain->header, (size_t)domain->data_offset, MS_SYNC);
-	}
-	domain->header->phase = phase;
-	msync(domain->header, sizeof(*domain->header), MS_SYNC);
-}
-
-static int first_open(struct marklock_region *region, const struct marklock_region_options *options)
-{
-	struct marklock_header *header = region->domain.header;
-	enum marklock_opening how = MARKLOCK_OPEN_NEW;
-
-	if (!options->first_open && (header->owed & MARKLOCK_OWED_FINISH))
-		return ml_fail(
-			EAGAIN,
-			"the region's first-open callback did not finish, and has to run again");
-
-	if (header->phase == MARKLOCK_PHASE_OPEN)
-		header->owed |= MARKLOCK_OWED_REPAIR;
-	if (header->phase == MARKLOCK_PHASE_CLOSED)
-		set_phase(region, MARKLOCK_PHASE_OPEN);
-	if (header->phase != MARKLOCK_PHASE_NEW)
-		how = header->owed ? MARKLOCK_OPEN_UNCLEAN : MARKLOCK_OPEN_REOPENED;
-
-	ml_slots_sweep(&region->domain);
-	header->backend = region->domain.backend->id;
-	if (options->first_open) {
-		int err;
-
-		header->owed |= MARKLOCK_OWED_FINISH;
-		err = options->first_open(region, how, options->arg);
-		if (err) {
-			ml_member_abandon(&region->domain);
-			return ml_fail(err, "the region's first-open callback returned %d", err);
-		}
-		header->owed = 0;
-	}
-	if (how == MARKLOCK_OPEN_NEW)
-		set_phase(region, MARKLOCK_PHASE_OPEN);
-	return 0;
+	if (!err && !--region->opens)
+		region_close(region, cleanly);
+	return err;
 }
 
 static int choose_backend(struct marklock_region *region, bool alone)
 {
 	u32 in_use = alone ? MARKLOCK_BACKEND_NONE : region->domain.header->backend;
 
-	if (!region->read_only)
+	if (!region->domain.read_only)
 		return ml_backend_choose(in_use, &region->domain);
 	region->domain.backend = in_use == MARKLOCK_BACKEND_MODULE ? &ml_module_backend :
 								     &ml_futex_backend;
 	return 0;
 }
 
-/* Take a region out of the process's tables. */
-static void unlist(struct marklock_region *region, bool has_ranges)
+/* Refuse a region that the opener cannot use as it finds it. */
+static int check_entry(const struct marklock_region *region, const char *path,
+		       const struct marklock_region_options *options, bool alone)
 {
-	struct marklock_region **link = &regions;
+	const struct marklock_header *header = region->domain.header;
 
-	while (*link != region)
-		link = &(*link)->next;
-	*link = region->next;
-	if (has_ranges)
-		ml_ranges_remove(region);
-}
-
-/* Stop using an unlisted region. Its tables stay mapped until the last thread has left them. */
-static void depart(struct marklock_region *region, bool cleanly)
-{
-	pthread_mutex_unlock(&ml_regions_lock);
-	if (!region->read_only) {
-		if (ml_gate_enter_last(region) && cleanly)
-			set_phase(region, MARKLOCK_PHASE_CLOSED);
-		ml_gate_leave(region);
-	}
-	pthread_mutex_lock(&ml_regions_lock);
-	ml_file_unmap_data(region);
-	region_put_unlocked(region);
-}
-
-static int region_close(struct marklock_region *region, bool cleanly)
-{
-	int err = ml_threads_leave(&region->domain, count_close);
-
-	if (err || region->opens)
-		return err;
-	unlist(region, true);
-	depart(region, cleanly);
+	if (alone && !options->first_open && (header->owed & MARKLOCK_OWED_FINISH))
+		return ml_fail(
+			EAGAIN,
+			"the region's first-open callback did not finish, and has to run again");
+	if (!alone && header->data_key && region->data_key && header->data_key != region->data_key)
+		return ml_fail(EINVAL, "the users of %s have other data than that at %p", path,
+			       options->data);
 	return 0;
 }
 
-static int pass_gate(struct marklock_region *region, const char *path, bool *alone)
+/* Pass the gate and map the file. Sets @alone if there is no other user, and then keeps the gate. */
+static int region_enter(struct marklock_region *region, const char *path,
+			const struct marklock_region_options *options, bool *alone)
 {
-	int err = ml_presence_start(region, path);
+	struct ml_domain *domain = &region->domain;
+	int err = options->data ? ml_data_identify(region, options->data) : 0;
 
+	if (!err)
+		err = ml_gate_enter(region, alone);
+	if (!err && *alone)
+		err = ml_data_check_unused(region, options->data);
+	if (!err)
+		err = ml_file_map(region, path, options, *alone);
 	if (err)
 		return err;
-	pthread_mutex_unlock(&ml_regions_lock);
-	err = ml_gate_enter(region, alone);
-	pthread_mutex_lock(&ml_regions_lock);
-	return err;
+
+	/* On some file systems a process that has closed its descriptors shows only in its slots. */
+	if (*alone && domain->format.version == MARKLOCK_FORMAT_VERSION &&
+	    ml_region_has_threads(domain)) {
+		if (domain->header->owed & MARKLOCK_OWED_FINISH)
+			return ml_fail(EAGAIN, "a first-open callback is still running on %s",
+				       path);
+		*alone = false;
+		ml_gate_leave(region);
+	}
+
+	err = check_entry(region, path, options, *alone) ?: choose_backend(region, *alone);
+	if (!err && domain->format.version < MARKLOCK_FORMAT_VERSION)
+		err = *alone ? ml_format1_migrate(region, path) :
+			       ml_fail(EBADMSG, "%s has a damaged header", path);
+	if (*alone)
+		ml_format1_admit(region);
+	return err ?: ml_filelock_pin(region);
 }
 
+/* Open a region that is new to the process. Under regions_lock, which this drops for a while. */
 static int region_start(struct marklock_region *region, const char *path,
 			const struct marklock_region_options *options)
 {
 	bool alone = false;
-	int err = region->read_only ? 0 : pass_gate(region, path, &alone);
+	int err;
 
+	pthread_mutex_unlock(&regions_lock);
+	ml_process_identify(region);
+	if (options->read_only)
+		err = ml_file_map(region, path, options, false) ?: choose_backend(region, false);
+	else
+		err = region_enter(region, path, options, &alone);
 	if (!err)
-		err = ml_file_map(region, path ?: "the region", options, alone);
-	if (!err)
-		err = choose_backend(region, alone) ?: ml_ranges_add(region);
+		err = ml_ranges_add(&region->domain, region->data);
+	if (err)
+		ml_gate_give_up(region);
+	pthread_mutex_lock(&regions_lock);
 	if (err) {
-		unlist(region, false);
-		/* Two joiners that fail at once would each wait for the other's share of the gate. */
-		if (!alone)
-			ml_gate_leave(region);
-		depart(region, false);
+		region_release(region);
 		return err;
 	}
-	count_open(region);
 
-	if (alone) {
-		pthread_mutex_unlock(&ml_regions_lock);
-		err = first_open(region, options);
-		pthread_mutex_lock(&ml_regions_lock);
+	region->opens = 1;
+	if (!options->read_only) {
+		pthread_mutex_unlock(&regions_lock);
+		ml_filelock_set_active(region, true);
+		err = alone ? ml_phase_first_open(region, options) : ml_phase_join(&region->domain);
+		pthread_mutex_lock(&regions_lock);
 	}
 	region->opening = false;
 	/* This close fails only if the callback has left another thread with a lock. */
-	if ((!err || region_close(region, false)) && !region->read_only)
+	if ((!err || region_put(region, false)) && alone)
 		ml_gate_leave(region);
 	return err;
 }
@@ -196,66 +282,76 @@ static bool opening_elsewhere(const struct marklock_region *region)
 	return region->opening && !pthread_equal(region->opener, pthread_self());
 }
 
-/* A thread has one identity in a file, so a second open gives the first handle. */
-static struct marklock_region *find_open(const struct marklock_region *like)
+/* The region that the process has, or is opening, for the file of @like; or NULL. */
+static struct marklock_region *find_same(const struct marklock_region *like)
 {
-	struct marklock_region *region = regions;
+	struct marklock_region *region;
 
-	while (region) {
-		if (region->device != like->device || region->inode != like->inode ||
-		    region->read_only != like->read_only) {
-			region = region->next;
-		} else if (opening_elsewhere(region)) {
-			pthread_cond_wait(&open_finished, &ml_regions_lock);
-			region = regions;
-		} else {
+	pthread_mutex_lock(&ml_threads_lock);
+	for (region = regions; region; region = region->next) {
+		if (same_file(region, like) && region->chosen &&
+		    region->domain.read_only == like->domain.read_only)
 			break;
-		}
 	}
+	pthread_mutex_unlock(&ml_threads_lock);
 	return region;
 }
 
+/* A thread has one identity in a file, so a second open gives the first handle. */
 static int region_open(const char *path, const struct marklock_region_options *options,
 		       marklock_region_t **result)
 {
-	struct marklock_region *region = calloc(1, sizeof(*region));
-	struct marklock_region *same;
-	int err;
+	struct marklock_region *region = region_new(path, options->read_only), *same = NULL;
+	int err = region ? ml_path_open(region, path, options) : ml_no_memory();
 
-	if (!region)
-		return ml_fail(ENOMEM, "there is no memory for another region");
-	*region = (struct marklock_region){
-		.domain.region = region,
-		.domain.recovers_from_death = true,
-		.read_only = options->read_only,
-		.fd = -1,
-		.lock_fd = -1,
-		.references = 1,
-		.opening = true,
-		.opener = pthread_self(),
-	};
-
-	err = ml_file_open(region, path, options);
-	same = err ? NULL : find_open(region);
+	while (!err && (same = find_same(region)) && opening_elsewhere(same))
+		pthread_cond_wait(&open_finished, &regions_lock);
 	if (!err && !same) {
-		region->next = regions;
-		regions = region;
-		err = region_start(region, path, options);
+		region->chosen = true;
+		err = region_start(region, path ?: "the region", options);
 		pthread_cond_broadcast(&open_finished);
 		*result = err ? NULL : region;
 		return err;
 	}
 
-	region_put_unlocked(region);
+	if (region)
+		region_release(region);
 	if (!err)
 		err = ml_file_matches(same, path, options);
 	if (!err && options->data && options->data != same->data)
 		err = ml_fail(EEXIST, "%s is open over another mapping already", path);
 	if (!err) {
-		count_open(same);
+		same->opens++;
 		*result = same;
 	}
 	return err;
+}
+
+/* A child has no thread to finish an open or a close that another had begun, and no members. */
+static void regions_forked(void)
+{
+	struct marklock_region *region, *next;
+
+	regions_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	open_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	ml_process_forked();
+	ml_ranges_forget();
+
+	for (region = regions; region; region = next) {
+		next = region->next;
+		region->domain.references = 1;
+		if (!region->opens || opening_elsewhere(region)) {
+			region->opens = 0;
+			region->domain.closed = true;
+			ml_filelock_close(region);
+			ml_file_unmap_data(region);
+			region_destroy(&region->domain);
+			continue;
+		}
+		region->opening = false;
+		ml_filelock_forked(region);
+		ml_ranges_add(&region->domain, region->data);
+	}
 }
 
 int marklock_region_open_with(const char *path, const struct marklock_region_options *options,
@@ -267,12 +363,16 @@ int marklock_region_open_with(const char *path, const struct marklock_region_opt
 	if (!options || !region)
 		return ml_fail(EINVAL, "opening a region needs options and a place for the handle");
 	*region = NULL;
+	err = ml_options_check(options) ?: ml_fork_start();
+	if (err)
+		return err;
 
 	ml_settings_load();
-	ml_fork_start();
-	pthread_mutex_lock(&ml_regions_lock);
+	ml_fork_notice();
+	store_relaxed(&ml_regions_forked, regions_forked);
+	pthread_mutex_lock(&regions_lock);
 	err = region_open(path, options, region);
-	pthread_mutex_unlock(&ml_regions_lock);
+	pthread_mutex_unlock(&regions_lock);
 	return err;
 }
 
@@ -284,49 +384,29 @@ int marklock_region_open(const char *path, size_t size, marklock_region_t **regi
 					 region);
 }
 
+static bool is_open(const struct marklock_region *region)
+{
+	const struct marklock_region *listed;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	for (listed = regions; listed && listed != region;)
+		listed = listed->next;
+	listed = listed && listed->opens && !listed->opening ? listed : NULL;
+	pthread_mutex_unlock(&ml_threads_lock);
+	return listed;
+}
+
 int marklock_region_close(marklock_region_t *region)
 {
-	struct marklock_region *open;
 	int err;
 	ML_SAVE_ERRNO_NO_CANCEL;
 
-	pthread_mutex_lock(&ml_regions_lock);
-	for (open = regions; open && open != region;)
-		open = open->next;
-	err = open && !open->opening ? region_close(region, true) :
-				       ml_fail(EINVAL, "the region is not open");
-	pthread_mutex_unlock(&ml_regions_lock);
+	ml_fork_notice();
+	pthread_mutex_lock(&regions_lock);
+	err = is_open(region) ? region_put(region, true) :
+				ml_fail(EINVAL, "the region is not open");
+	pthread_mutex_unlock(&regions_lock);
 	return err;
-}
-
-void ml_regions_fork(void)
-{
-	for (struct marklock_region *region = regions; region; region = region->next) {
-		if (!region->read_only && !opening_elsewhere(region))
-			ml_presence_fork(region);
-	}
-}
-
-/* A child has no thread to finish an open that another had begun, so it drops that region. */
-void ml_regions_forked(bool child)
-{
-	struct marklock_region *region, *next;
-
-	for (region = regions; region; region = next) {
-		next = region->next;
-		if (!opening_elsewhere(region)) {
-			region->opening &= !child;
-			if (!region->read_only)
-				ml_presence_forked(region, child);
-		} else if (child) {
-			unlist(region, region->opens);
-			region->anchor = NULL;
-			ml_file_unmap_data(region);
-			region_put_unlocked(region);
-		}
-	}
-	if (child)
-		open_finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
 void *marklock_region_data(marklock_region_t *region)

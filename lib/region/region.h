@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* A process's handle on a region's file. */
 #ifndef ML_REGION_H
 #define ML_REGION_H
 
@@ -8,62 +9,72 @@
 
 /* One for each file, however often the process opens it. */
 struct marklock_region {
-	struct ml_domain domain;
+	struct ml_domain domain; /* first: see ml_region_domain() */
 	void *data;
-	bool read_only;
+	u64 data_key; /* of the program's own mapping, or 0 */
 	dev_t device;
 	ino_t inode;
+	struct marklock_process process; /* its number is 0 until the tables are mapped */
 
-	/*
-	 * Mappings keep an open file description alive, and children inherit them. So the file is
-	 * mapped and probed through one description, and this process's locks are on another.
-	 */
+	/* See filelock.c. */
 	int fd;
-	int lock_fd;
-	void *anchor;	   /* a mapping of lock_fd that no child inherits */
-	bool shares_locks; /* with a parent or a child, since the file could not be opened again */
-	int child_lock_fd; /* during a fork */
-
-	u32 opens;	/* changes under both ml_regions_lock and ml_threads_lock */
-	u32 references; /* under ml_threads_lock: one while it is open, and one for each member */
+	u32 tag;	/* the offset of its description, which tells it from the program's */
+	u32 reopening;	/* a thread is replacing a descriptor that the program has closed */
+	void *pin_page; /* a mapping that keeps the description open */
+	bool pins_hold; /* on this file system, such a mapping keeps its file locks too */
+	bool is_user;	/* it has passed the gate */
+	u32 forks_when_opened; /* ml_nr_forks when the description was */
 
 	/* Under ml_regions_lock. */
-	struct marklock_region *next; /* from the start of its open until its close */
+	u32 opens;
 	bool opening;
+	bool chosen; /* it stands for its file, and is not just looking for the region that does */
 	pthread_t opener;
+
+	struct marklock_region *next; /* under ml_threads_lock */
+	char path[];		      /* absolute; empty if there is none */
 };
 
-/* Taken before ml_threads_lock, and never held while waiting for a process or a callback. */
-extern pthread_mutex_t ml_regions_lock;
-
-/* region.c */
-void ml_region_put(struct marklock_region *region);
-void ml_regions_fork(void);
-void ml_regions_forked(bool child);
+/* path.c */
+int ml_file_failed(const char *what, const char *path);
+int ml_path_open(struct marklock_region *region, const char *path,
+		 const struct marklock_region_options *options);
+int ml_path_reopen(const struct marklock_region *region);
 
 /* file.c */
-int ml_file_open(struct marklock_region *region, const char *path,
-		 const struct marklock_region_options *options);
+int ml_options_check(const struct marklock_region_options *options);
+u32 ml_format_checksum(const struct marklock_format *format);
 int ml_file_map(struct marklock_region *region, const char *path,
 		const struct marklock_region_options *options, bool alone);
 int ml_file_matches(const struct marklock_region *region, const char *path,
 		    const struct marklock_region_options *options);
-int ml_file_allocate(const struct marklock_region *region, u64 offset, u64 size);
-bool ml_file_is(const struct marklock_region *region, int fd);
+int ml_file_commit(const struct ml_domain *domain, const void *start, size_t size);
+void ml_file_change_length(const struct ml_domain *domain);
 void ml_file_unmap_data(struct marklock_region *region);
 
-/* presence.c; the last five take NULL for the private domain, where they have nothing to do */
-int ml_presence_start(struct marklock_region *region, const char *path);
-void ml_presence_end(struct marklock_region *region);
-void ml_presence_fork(struct marklock_region *region);
-void ml_presence_forked(struct marklock_region *region, bool child);
-int ml_gate_enter(struct marklock_region *region, bool *alone);
-void ml_gate_leave(struct marklock_region *region);
-bool ml_gate_enter_last(struct marklock_region *region);
-int ml_claim_begin(struct marklock_region *region, u32 slot);
-void ml_claim_end(struct marklock_region *region, u32 slot);
-int ml_pulse_start(struct marklock_region *region, u64 identity);
-void ml_pulse_stop(struct marklock_region *region, u64 identity);
-bool ml_pulse_beats(const struct marklock_region *region, u64 identity);
+/* data.c */
+int ml_data_identify(struct marklock_region *region, const void *address);
+int ml_data_check_unused(const struct marklock_region *region, const void *address);
+
+/* phase.c */
+bool ml_region_has_threads(const struct ml_domain *domain);
+int ml_phase_first_open(struct marklock_region *region,
+			const struct marklock_region_options *options);
+int ml_phase_join(struct ml_domain *domain);
+void ml_phase_close(struct marklock_region *region, const struct ml_domain *domain);
+
+/* proof.c */
+void ml_process_identify(struct marklock_region *region);
+void ml_process_forked(void);
+bool ml_place_differs(const struct marklock_place *one, const struct marklock_place *other);
+int ml_process_describe(struct ml_domain *domain, struct marklock_process *process, u32 *flags);
+bool ml_thread_gone(const struct ml_domain *domain, const struct marklock_slot *slot);
+bool ml_pin_gone(const struct ml_domain *domain, u64 pin);
+
+/* format1.c */
+int ml_format1_exclude(struct marklock_region *region, const char *path);
+void ml_format1_admit(struct marklock_region *region);
+bool ml_format1_thread_gone(struct marklock_region *region, const struct marklock_slot *slot);
+int ml_format1_migrate(struct marklock_region *region, const char *path);
 
 #endif /* ML_REGION_H */

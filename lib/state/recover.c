@@ -1,14 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* What to make of a word that names a holder: it lives, it has died, or it is a stranger. */
+/*
+ * What to make of a word that names a holder: it lives, it has died, or it is foreign. A lock is
+ * recovered only on proof of death. A name that is unknown here proves nothing: it may be a live
+ * thread's in another process, set of tables or copy of the library.
+ */
+#include "backend/backend.h"
 #include "state/bias.h"
 #include "state/probes.h"
-#include "domain/slot.h"
 
+/* Returns EXDEV, for a lock whose word names a thread of another domain. */
 int ml_foreign(const struct ml_op *op)
 {
-	return ml_fail(EXDEV,
-		       "the lock at %p is in use by another process, outside a shared region",
-		       (void *)op->lock);
+	if (op->me->domain->region)
+		return ml_fail(
+			EXDEV,
+			"the lock at %p was taken outside this region: through another mapping, another region file or another copy of the library",
+			(void *)op->lock);
+	return ml_fail(
+		EXDEV,
+		"the lock at %p is in use by another process or another copy of the library, and this address is in no region",
+		(void *)op->lock);
 }
 
 static bool names(const struct ml_op *op, u32 holder)
@@ -29,7 +40,7 @@ static struct marklock_record *hold_of(const struct ml_op *op, u32 holder)
 /*
  * Whether the word names a live thread that does not hold it. For a real holder to show the word,
  * then no record, then the word again, it must have left and come back. The first time it may have
- * missed the poll, but coming back is a full fence, so the second time it answers.
+ * missed the exit request, but coming back is a full fence, so the second time it answers.
  */
 static bool holds_nothing(struct ml_op *op, u32 holder)
 {
@@ -53,13 +64,8 @@ static bool holds_nothing(struct ml_op *op, u32 holder)
 static void remember_death(const struct ml_op *op, u32 holder)
 {
 	const struct ml_domain *domain = op->me->domain;
-	const struct marklock_slot *slot = ml_slot(domain, holder);
-	struct marklock_death death = { .lock = op->offset, .who.identity = holder };
+	struct marklock_death death = { .lock = op->offset, .who = ml_who_was(domain, holder) };
 
-	if (ml_id(slot->who.identity) == holder)
-		death.who = slot->who;
-	else if (ml_id(slot->last_dead.identity) == holder)
-		death.who = slot->last_dead;
 	domain->header->deaths[ml_hash(op->offset, MARKLOCK_DEATH_BITS)] = death;
 	ml_count(domain, MARKLOCK_COUNT_RECOVERIES);
 	ml_probe(recover, op->lock, death.who.pid, death.who.tid);
@@ -76,17 +82,31 @@ static bool abandon(struct ml_op *op, u64 word)
 	return true;
 }
 
-/* In a region, a power loss or a copy can leave a word without its record. */
-static int unexplained(struct ml_op *op, u64 word)
+/*
+ * Whether a word that names @holder, which has no record of it, can only be left from a copy or a
+ * power loss. Nobody but a region's own users can put such a name into the region's own file.
+ */
+static bool record_was_lost(const struct ml_op *op, u32 holder)
 {
-	if (!op->me->domain->region)
+	const struct ml_domain *domain = op->me->domain;
+	u64 generations = load_relaxed(&domain->header->unrecorded);
+
+	if (ml_word_is_mapped(domain, op->offset))
+		generations |= ML_REGION_GENERATIONS;
+	return generations & ml_generation_bit(holder);
+}
+
+/* For a word whose holder has no record of it. */
+static int unrecorded(struct ml_op *op, u64 word)
+{
+	if (!record_was_lost(op, marklock_word_holder(word)))
 		return ml_foreign(op);
 	abandon(op, word);
 	return ML_RETRY;
 }
 
-/* Private words cannot be read at burial, so an orphan must exist now to be removed now. */
-static void bury_private(struct marklock_slot *slot)
+/* A private word is not read when its slot is reclaimed, so its orphan must exist now to go now. */
+static void reclaim_private(struct marklock_slot *slot)
 {
 	if ((load_relaxed(&slot->life) & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_FREE)
 		return;
@@ -97,6 +117,7 @@ static void bury_private(struct marklock_slot *slot)
 	pthread_mutex_unlock(&ml_threads_lock);
 }
 
+/* Take the lock from the dead thread that @word names. Returns ML_RETRY or EXDEV. */
 static int recover(struct ml_op *op, u64 word)
 {
 	const struct ml_domain *domain = op->me->domain;
@@ -106,11 +127,11 @@ static int recover(struct ml_op *op, u64 word)
 	int err = ML_RETRY;
 
 	if (!domain->region)
-		bury_private(slot);
+		reclaim_private(slot);
 
 	/* Keeps the name from a new thread, which could take this lock with the very same word. */
 	store_relaxed(&op->me->slot->recovering, holder);
-	full_fence(); /* pairs with the one in scrub() */
+	full_fence(); /* pairs with the one in recompute_retired() */
 
 	record = hold_of(op, holder);
 	if (ml_word(op) != word || ml_alive(domain, holder))
@@ -118,7 +139,7 @@ static int recover(struct ml_op *op, u64 word)
 
 	if (!record) {
 		if (marklock_word_mode(word) != MARKLOCK_MODE_REVOKED)
-			err = unexplained(op, word);
+			err = unrecorded(op, word);
 	} else if (abandon(op, word) && ml_record_spilled(slot, record)) {
 		ml_spill_remove(record, holder);
 	}
@@ -127,12 +148,24 @@ out:
 	return err;
 }
 
-/* A process's first thread cannot die, nor exec, without its vigil being marked. */
+/* Ask the kernel about @holder. That finds a death which left no mark on its slot. */
+static void probe(struct ml_member *me, u32 holder)
+{
+	const struct ml_domain *domain = me->domain;
+	const struct marklock_slot *slot = ml_slot(domain, holder);
+	u64 identity = ml_occupant(domain, slot);
+
+	if (ml_id(identity) == holder && ml_slot_probe(domain, slot, identity) &&
+	    domain->backend->alive && !domain->backend->alive(me, identity))
+		ml_slot_declare_dead(domain, slot, identity);
+}
+
+/* Nothing keeps the kernel from marking a private slot that is on a robust list. */
 static bool worth_probing(const struct ml_op *op, const struct marklock_slot *slot)
 {
 	return op->check == ML_CHECK_KERNEL ||
-	       (op->check == ML_CHECK_LIVENESS && op->me->domain->region &&
-		slot->who.tid != slot->who.pid);
+	       (op->check == ML_CHECK_LIVENESS &&
+		(op->me->domain->region || !(load_relaxed(&slot->flags) & MARKLOCK_SLOT_ROBUST)));
 }
 
 /* For a caller that does not hold the lock. EBUSY if a live thread does. */
@@ -152,13 +185,13 @@ int ml_holder_examine(struct ml_op *op, u64 word)
 	if (!domain->recovers_from_death)
 		return EBUSY;
 	if (!revoked && holder == op->me->id)
-		return unexplained(op, word);
+		return unrecorded(op, word);
 
 	if (worth_probing(op, slot))
-		ml_slot_probe(op->me, slot);
+		probe(op->me, holder);
 	if (!ml_alive(domain, holder))
 		return recover(op, word);
 	if (!revoked && op->check != ML_CHECK_NONE && holds_nothing(op, holder))
-		return unexplained(op, word);
+		return unrecorded(op, word);
 	return EBUSY;
 }

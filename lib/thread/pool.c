@@ -1,37 +1,33 @@
 // SPDX-License-Identifier: MIT
-/* Memory for threads' own state. It is not malloc()'s, as an allocator's lock may be a marklock. */
-#include <sys/mman.h>
-
+/* Memory for threads' own state. A fork may come between any two steps, and loses one at most. */
+#include "base/memory.h"
 #include "thread/thread.h"
 
-#define CHUNK_THREADS 256U
+#define CHUNK_SIZE 16384U
 
 static struct ml_thread *spares;
-static struct ml_thread *chunk;
-static u32 left_in_chunk;
 
-/* Zeroed, or NULL. */
+/* Zeroed up to its table of members, or NULL. */
 struct ml_thread *ml_thread_alloc(void)
 {
-	struct ml_thread *thread = spares;
+	struct ml_thread *thread;
 
-	if (thread) {
-		spares = thread->next_spare;
-		return memset(thread, 0, sizeof(*thread));
-	}
-	if (!left_in_chunk) {
-		chunk = mmap(NULL, CHUNK_THREADS * sizeof(*chunk), PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-		if (chunk == MAP_FAILED)
+	if (!spares) {
+		struct ml_thread *chunk = ml_pages_alloc(CHUNK_SIZE);
+
+		if (!chunk)
 			return NULL;
-		left_in_chunk = CHUNK_THREADS;
+		for (size_t i = CHUNK_SIZE / sizeof(*chunk); i--;)
+			ml_thread_dealloc(&chunk[i]);
 	}
-	left_in_chunk--;
-	return chunk++;
+	thread = spares;
+	spares = thread->next_spare;
+	return memset(thread, 0, offsetof(struct ml_thread, members));
 }
 
 void ml_thread_dealloc(struct ml_thread *thread)
 {
 	thread->next_spare = spares;
-	spares = thread;
+	/* A forked child finds the link first. */
+	store_release(&spares, thread);
 }

@@ -1,124 +1,171 @@
 // SPDX-License-Identifier: MIT
-/* The table of regions by address. It is read under RCU, and replaced under ml_regions_lock. */
-#include <stdlib.h>
-#include <urcu/urcu-bp.h>
-
-#include "backend/backend.h"
-#include "region/region.h"
+/*
+ * The table of regions by address, under a sequence count. It changes under ml_threads_lock, which
+ * a reader takes too if it meets a change. Its memory is never freed.
+ */
+#include "base/memory.h"
+#include "thread/thread.h"
 
 #define MAX_REGIONS 1024U
+#define MAX_RANGES  (2 * MAX_REGIONS)
 
-struct table {
-	struct table *retired; /* older ones that could not be freed yet */
-	u32 count;
-	struct ml_range ranges[]; /* sorted */
-};
+/* Leaves out the null pointer. */
+#define ALL_PRIVATE ((struct ml_range){ sizeof(marklock_t), UINTPTR_MAX, &ml_private })
 
-static struct table *current;
-u32 ml_ranges_version;
+static struct ml_range *ranges; /* sorted */
+static u32 nr_ranges;
+u32 ml_ranges_version; /* odd during a change */
 
-/* The region that has @address, or else the gap around it. */
-void ml_range_find(const void *address, struct ml_range *range)
+static struct ml_range range_load(u32 index)
 {
-	const struct table *table;
-	u32 low = 0, high;
+	return (struct ml_range){ load_relaxed(&ranges[index].start),
+				  load_relaxed(&ranges[index].end),
+				  load_relaxed(&ranges[index].domain) };
+}
 
-	*range = ML_ALL_PRIVATE;
-	if (!load_relaxed(&current))
-		return;
+static void range_store(u32 index, struct ml_range range)
+{
+	store_relaxed(&ranges[index].start, range.start);
+	store_relaxed(&ranges[index].end, range.end);
+	store_relaxed(&ranges[index].domain, range.domain);
+}
 
-	urcu_bp_read_lock();
-	table = rcu_dereference(current);
-	for (high = table->count; low < high;) {
+static struct ml_range search(uintptr_t address)
+{
+	struct ml_range gap = ALL_PRIVATE;
+
+	/* Pairs with the release in insert(), after which the table has memory. */
+	for (u32 low = 0, high = load_acquire(&nr_ranges); low < high;) {
 		u32 middle = (low + high) / 2;
-		const struct ml_range *candidate = &table->ranges[middle];
+		struct ml_range range = range_load(middle);
 
-		if ((uintptr_t)address < candidate->start) {
-			range->end = candidate->start;
+		if (address < range.start) {
+			gap.end = range.start;
 			high = middle;
-		} else if ((uintptr_t)address >= candidate->end) {
-			range->start = candidate->end;
+		} else if (address >= range.end) {
+			gap.start = range.end;
 			low = middle + 1;
 		} else {
-			*range = *candidate;
-			break;
+			return range;
 		}
 	}
-	urcu_bp_read_unlock();
+	return gap;
 }
 
-static void publish(struct table *table)
+/* Find the region that has @address, or else the gap around it. Returns the table's version. */
+u32 ml_range_find(const void *address, struct ml_range *range)
 {
-	table->retired = current;
-	rcu_assign_pointer(current, table);
-	/* Pairs with the acquire in ml_view_switch(). */
-	__atomic_fetch_add(&ml_ranges_version, 1, __ATOMIC_RELEASE);
-	ml_views_withdraw();
+	u32 version;
 
-	/* liburcu aborts if a seccomp filter has taken membarrier(2) away since it started. */
-	if (!table->retired || !ml_membarrier_works())
-		return;
-	urcu_bp_synchronize_rcu();
-	while (table->retired) {
-		struct table *old = table->retired;
+	ml_fork_notice();
+	/* Pairs with the release in end_change(). */
+	version = load_acquire(&ml_ranges_version);
+	*range = search((uintptr_t)address);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE); /* pairs with the fence in begin_change() */
+	if (version % 2 == 0 && load_relaxed(&ml_ranges_version) == version)
+		return version;
 
-		table->retired = old->retired;
-		free(old);
-	}
+	pthread_mutex_lock(&ml_threads_lock);
+	version = ml_ranges_version;
+	*range = search((uintptr_t)address);
+	pthread_mutex_unlock(&ml_threads_lock);
+	return version;
 }
 
-/* A copy of the current table without the ranges of @region, and with room for two more. */
-static struct table *copy_without(const struct marklock_region *region)
+static void begin_change(void)
 {
-	u32 count = current ? current->count : 0;
-	struct table *table = calloc(1, sizeof(*table) + (count + 2) * sizeof(*table->ranges));
-
-	for (u32 i = 0; table && i < count; i++) {
-		if (current->ranges[i].domain != &region->domain)
-			table->ranges[table->count++] = current->ranges[i];
-	}
-	return table;
+	store_relaxed(&ml_ranges_version, ml_ranges_version | 1);
+	__atomic_thread_fence(__ATOMIC_RELEASE); /* pairs with the fence in ml_range_find() */
 }
 
-static bool insert(struct table *table, struct ml_domain *domain, const void *start, u64 size)
+static void end_change(void)
 {
-	struct ml_range range = { (uintptr_t)start, (uintptr_t)start + (uintptr_t)size, domain };
-	u32 i = table->count++;
+	/* Pairs with the acquire in ml_range_find(). */
+	store_release(&ml_ranges_version, ml_ranges_version + 1);
+}
 
+static struct ml_range range_of(struct ml_domain *domain, const void *start, u64 size)
+{
 	/* The gap that follows must start aligned. */
-	range.end = (range.end + sizeof(marklock_t) - 1) & ~(sizeof(marklock_t) - 1);
-	for (; i && table->ranges[i - 1].start >= range.end; i--)
-		table->ranges[i] = table->ranges[i - 1];
-	table->ranges[i] = range;
-	return !i || table->ranges[i - 1].end <= range.start;
+	uintptr_t end = ((uintptr_t)start + (uintptr_t)size + sizeof(marklock_t) - 1) &
+			~(sizeof(marklock_t) - 1);
+
+	return (struct ml_range){ (uintptr_t)start, end, domain };
 }
 
-int ml_ranges_add(struct marklock_region *region)
+static bool is_free(struct ml_range range)
 {
-	struct ml_domain *domain = &region->domain;
-	struct table *table = copy_without(region);
-	int err = 0;
+	struct ml_range gap = search(range.start);
 
-	if (!table)
-		return ml_fail(ENOMEM, "there is no memory for another region");
-	if (table->count >= 2 * MAX_REGIONS)
-		err = ml_fail(EAGAIN, "a process can have at most %u regions open", MAX_REGIONS);
-	else if (!insert(table, domain, domain->header, domain->data_offset) ||
-		 (region->data && !insert(table, domain, region->data, domain->format.data_size)))
-		err = ml_fail(EEXIST, "%p is in another region already", region->data);
+	return !gap.domain->region && range.end <= gap.end;
+}
 
-	if (err)
-		free(table);
-	else
-		publish(table);
+static void insert(struct ml_range range)
+{
+	u32 i = nr_ranges;
+
+	for (; i && ranges[i - 1].start > range.start; i--)
+		range_store(i, ranges[i - 1]);
+	range_store(i, range);
+	store_release(&nr_ranges, nr_ranges + 1);
+}
+
+static int add(struct ml_range tables, struct ml_range data)
+{
+	if (!ranges)
+		ranges = ml_pages_alloc(MAX_RANGES * sizeof(*ranges));
+	if (!ranges)
+		return ml_no_memory();
+	if (nr_ranges + 2 > MAX_RANGES)
+		return ml_fail(EAGAIN, "a process can have at most %u regions open", MAX_REGIONS);
+	if (!is_free(tables))
+		return ml_fail(EEXIST,
+			       "the data of a region at %#jx was unmapped while it was open",
+			       (uintmax_t)tables.start);
+	if (data.start && (!is_free(data) || (data.start < tables.end && tables.start < data.end)))
+		return ml_fail(EEXIST, "%#jx is in another region already", (uintmax_t)data.start);
+
+	begin_change();
+	insert(tables);
+	if (data.start)
+		insert(data);
+	end_change();
+	return 0;
+}
+
+/* Enter a region's tables, and its @data unless that is NULL. */
+int ml_ranges_add(struct ml_domain *domain, const void *data)
+{
+	int err;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	err = add(range_of(domain, domain->header, domain->data_offset),
+		  range_of(domain, data, domain->format.data_size));
+	pthread_mutex_unlock(&ml_threads_lock);
+	ml_views_withdraw();
 	return err;
 }
 
-void ml_ranges_remove(const struct marklock_region *region)
+void ml_ranges_remove(const struct ml_domain *domain)
 {
-	struct table *table = copy_without(region);
+	u32 kept = 0;
 
-	if (!table)
-		ml_die("cannot close a region", ENOMEM);
-	publish(table);
+	pthread_mutex_lock(&ml_threads_lock);
+	begin_change();
+	for (u32 i = 0; i < nr_ranges; i++) {
+		if (ranges[i].domain != domain)
+			range_store(kept++, ranges[i]);
+	}
+	store_relaxed(&nr_ranges, kept);
+	end_change();
+	pthread_mutex_unlock(&ml_threads_lock);
+	ml_views_withdraw();
+}
+
+/* In the child of a fork, which may have come in the middle of a change: empty the table. */
+void ml_ranges_forget(void)
+{
+	begin_change();
+	nr_ranges = 0;
+	end_change();
 }

@@ -1,74 +1,71 @@
 // SPDX-License-Identifier: MIT
 /*
- * Claiming and releasing slots.
+ * Claiming and freeing slots.
  *
- *	FREE --claim--> LIVE --release--> FREE
+ *	FREE --claim--> LIVE --free--> FREE
  *	                 |
- *	                 '--the kernel marks its vigil, or a probe fails--> DEAD --bury--> FREE
+ *	                 '--its death is proven--> DEAD --reclaim--> FREE
  *
- * A claimer excludes others with a lock that the kernel drops if it dies, and every step that it
- * takes can be taken again.
+ * Claimers of one process are kept apart by ml_threads_lock, and those of several by the slot's
+ * claimer field. Each step can be taken again, so whoever finds a claimer dead takes over.
  */
-#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
+#include "base/fd.h"
+#include "base/proc.h"
 #include "queue/queue.h"
-#include "region/region.h"
-#include "domain/slot.h"
+#include "thread/thread.h"
 
 /* How many slots a claimer looks at before it takes a new one. */
 #define SEARCH_LENGTH 64U
 
-static u64 life_of(u64 identity, u32 status)
+/* In a slot's claimer field, beside the process's pin: its end can be proven. */
+#define CLAIMER_PINNED (1ULL << 63)
+
+struct claim {
+	struct ml_member *me;
+	struct marklock_process process;
+	u32 flags;
+};
+
+/* The caller's name, for display. A seccomp filter may kill for prctl(2). */
+static void read_name(char name[16])
 {
-	return identity >> MARKLOCK_SLOT_BITS << MARKLOCK_LIFE_SHIFT | status;
+	if (!ml_sandboxed())
+		prctl(PR_GET_NAME, name);
+	else if (!ml_sandbox_tightened() && ml_read_text(ML_PROC_SELF "/comm", name, 16) > 0)
+		name[strcspn(name, "\n")] = '\0';
 }
 
-static void declare_dead(struct marklock_slot *slot, u64 identity)
-{
-	cas64(&slot->life, life_of(identity, MARKLOCK_LIFE_LIVE),
-	      life_of(identity, MARKLOCK_LIFE_DEAD));
-}
-
-/* Ask the kernel. A vigil misses an exec by any thread but the first, whose ID changes before. */
-void ml_slot_probe(struct ml_member *me, struct marklock_slot *slot)
-{
-	u64 identity = ml_occupant(me->domain, slot);
-
-	if (identity &&
-	    !(me->domain->backend->alive ? me->domain->backend->alive(me, identity) :
-					   ml_pulse_beats(me->domain->region, identity)))
-		declare_dead(slot, identity);
-}
-
-/* No vigil is marked in a file that was copied or that a power loss left behind. */
-void ml_slots_sweep(struct ml_domain *domain)
-{
-	ml_for_each_slot(slot, domain) {
-		u64 identity = ml_occupant(domain, slot);
-
-		if (identity && !ml_pulse_beats(domain->region, identity))
-			declare_dead(slot, identity);
-	}
-}
-
-static void introduce(const struct ml_member *me)
+/* Fill in who the caller is, and have the kernel mark its slot if it can. */
+static void introduce(const struct ml_member *me, u32 flags)
 {
 	struct marklock_who who = { .identity = me->identity };
+	struct marklock_slot *slot = me->slot;
 
-	/* Nothing can inspect the preload's domain, and these calls are most of a first lock. */
-	if (!me->domain->owner_field_offset) {
+	/* Where nobody looks into a holder, these calls would be most of a first lock. */
+	if (me->domain->recovers_from_death) {
 		who.pid = getpid();
 		who.tid = gettid();
-		prctl(PR_GET_NAME, who.comm);
+		read_name(who.comm);
 	}
-	me->slot->who = who;
+	slot->who = who;
+
+	if (me->domain->region) {
+		if (ml_chain_start(&me->thread->chain))
+			flags |= MARKLOCK_SLOT_ROBUST;
+		ml_chain_link(&me->thread->chain, NULL, slot, ml_slot_after(me), who.tid);
+	} else if (ml_robust_start(slot) && (!who.tid || ml_robust_lists_work())) {
+		flags |= MARKLOCK_SLOT_ROBUST;
+	}
+	store_relaxed(&slot->flags, flags);
 }
 
-static int occupy(struct ml_member *me, struct marklock_slot *slot, u64 incarnation)
+static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 incarnation)
 {
+	struct ml_member *me = claim->me;
 	struct ml_domain *domain = me->domain;
 	int err;
 
@@ -76,113 +73,113 @@ static int occupy(struct ml_member *me, struct marklock_slot *slot, u64 incarnat
 	me->identity = incarnation << MARKLOCK_SLOT_BITS | ml_slot_number(domain, slot);
 	me->id = ml_id(me->identity);
 	/* Spend the incarnation first, in case this thread dies below. */
-	store_relaxed(&slot->life, life_of(me->identity, MARKLOCK_LIFE_FREE));
+	store_relaxed(&slot->life, ml_life_of(me->identity, MARKLOCK_LIFE_FREE));
+	store_relaxed(&slot->robust.word, 0);
+	ml_slot_clear(slot);
+	slot->process = claim->process;
 
-	memset(slot->spills, 0,
-	       offsetof(struct marklock_slot, forward_to) - offsetof(struct marklock_slot, spills));
-
-	err = ml_pulse_start(domain->region, me->identity);
-	if (err)
-		return err;
 	err = domain->backend->attach(me);
 	if (err)
-		goto stop_pulse;
-	err = ml_vigil_start(slot);
-	if (err)
-		goto detach;
+		return err;
 
+	introduce(me, claim->flags);
 	ml_queue_evict(me);
-	introduce(me);
 	store_relaxed(&slot->base, (uintptr_t)domain->header);
-	store_relaxed(&slot->origin,
-		      (uintptr_t)ml_address(domain, domain->data_offset) - domain->data_offset);
+	store_relaxed(&slot->origin, domain->origin);
 	store_relaxed(&slot->recovering, 0);
 	store_relaxed(&slot->rebiasing, 0);
 	memset(slot->biases, 0, sizeof(slot->biases));
 	/* Pairs with the acquires in ml_occupant() and ml_record_find(). */
-	store_release(&slot->life, life_of(me->identity, MARKLOCK_LIFE_LIVE));
+	store_release(&slot->life, ml_life_of(me->identity, MARKLOCK_LIFE_LIVE));
 	/* A handshake that found no such thread came before its first look at a word. */
 	full_fence();
 	return 0;
-
-detach:
-	domain->backend->detach(me);
-stop_pulse:
-	ml_pulse_stop(domain->region, me->identity);
-	return err;
 }
 
-/* A dying thread's other robust mutexes would go unmarked if its vigil were started afresh. */
-static bool vacated(const struct ml_domain *domain, const struct marklock_slot *slot)
+/* Whether the caller may now change @slot, until it clears the claimer field. */
+static bool exclude_claimers(const struct claim *claim, struct marklock_slot *slot)
 {
-	return !ml_occupant(domain, slot) &&
-	       (ml_vigil_over(slot) || !ml_pulse_beats(domain->region, ml_identity(domain, slot)));
+	const struct ml_domain *domain = claim->me->domain;
+	u64 other = load_relaxed(&slot->claimer);
+
+	if (other && !((other & CLAIMER_PINNED) && domain->region &&
+		       domain->ops->pin_gone(domain, other & ~CLAIMER_PINNED)))
+		return false;
+	return cas64(&slot->claimer, other,
+		     claim->process.pin |
+			     (claim->flags & MARKLOCK_SLOT_PINNED ? CLAIMER_PINNED : 0));
 }
 
-/* EBUSY if this slot cannot be had. */
-static int try_claim(struct ml_member *me, u32 index)
+/* Returns EBUSY if this slot cannot be had. */
+static int try_claim(const struct claim *claim, u32 number)
 {
-	struct ml_domain *domain = me->domain;
-	struct marklock_slot *slot = ml_slot(domain, index);
+	struct ml_domain *domain = claim->me->domain;
+	struct marklock_slot *slot = ml_slot(domain, number);
 	u64 incarnation;
 	int err;
 
-	if (ml_occupant(domain, slot))
+	if (ml_occupant(domain, slot) || !exclude_claimers(claim, slot))
 		return EBUSY;
-	err = ml_claim_begin(domain->region, index);
-	if (err)
-		return err;
 
-	if (!vacated(domain, slot) || ml_slot_reclaim(domain, slot) ||
+	if (!ml_slot_vacated(domain, slot) || ml_slot_reclaim(domain, slot) ||
 	    !ml_slot_next_incarnation(domain, slot, &incarnation))
 		err = EBUSY;
 	else
-		err = occupy(me, slot, incarnation);
-	ml_claim_end(domain->region, index);
+		err = occupy(claim, slot, incarnation);
+	/* Pairs with the compare-and-swap in exclude_claimers(). */
+	store_release(&slot->claimer, 0);
 	return err;
 }
 
-static int search(struct ml_member *me, u32 length)
+static int search(const struct claim *claim, u32 length)
 {
-	struct marklock_header *header = me->domain->header;
-	u32 nr_slots = ml_nr_slots(me->domain);
+	struct marklock_header *header = claim->me->domain->header;
+	u32 nr_slots = ml_nr_slots(claim->me->domain);
 	u32 cursor = load_relaxed(&header->cursor);
 	int err = EBUSY;
 
 	for (u32 i = 0; err == EBUSY && i < min_u64(length, nr_slots); i++)
-		err = try_claim(me, cursor++ % nr_slots + 1);
+		err = try_claim(claim, cursor++ % nr_slots + 1);
 	store_relaxed(&header->cursor, cursor);
 	return err;
 }
 
-static int grow(struct ml_member *me)
+static int grow(const struct claim *claim)
 {
-	struct ml_domain *domain = me->domain;
+	struct ml_domain *domain = claim->me->domain;
 	int err = EBUSY;
 
 	while (err == EBUSY && ml_nr_slots(domain) < domain->format.max_threads) {
-		u32 index = ml_nr_slots(domain) + 1;
+		u32 number = ml_nr_slots(domain) + 1;
 
-		err = ml_commit_slot(domain, index);
+		err = ml_commit_slot(domain, number);
 		if (err)
 			break;
-		cas32(&domain->header->nr_slots, index - 1, index);
-		err = try_claim(me, index);
+		cas32(&domain->header->nr_slots, number - 1, number);
+		err = try_claim(claim, number);
 	}
 	return err;
 }
 
+/* Give @me, which has its domain and its thread, a slot and an identity. */
 int ml_slot_claim(struct ml_member *me)
 {
 	struct ml_domain *domain = me->domain;
-	int err = search(me, SEARCH_LENGTH);
+	struct claim claim = { .me = me };
+	int err = domain->region ? domain->ops->describe(domain, &claim.process, &claim.flags) : 0;
 
+	if (!err)
+		err = search(&claim, SEARCH_LENGTH);
 	if (err == EBUSY)
-		err = grow(me);
-	if (err == EBUSY) {
-		if (domain->region)
-			ml_slots_sweep(domain);
-		err = search(me, ML_MAX_THREADS);
+		err = grow(&claim);
+	/* Out of slots or of memory, it pays to look at them all, and for deaths with no mark. */
+	if (err == EBUSY || err == ENOMEM || err == ENOSPC) {
+		int again;
+
+		ml_slots_sweep(domain);
+		again = search(&claim, ML_MAX_THREADS);
+		if (again != EBUSY)
+			return again;
 	}
 	if (err == EBUSY)
 		return ml_fail(EAGAIN, "more threads use these locks than the limit of %u",
@@ -190,37 +187,24 @@ int ml_slot_claim(struct ml_member *me)
 	return err;
 }
 
-/*
- * Leave the slot FREE, or DEAD with whatever it holds.
- *
- * The vigil is on the thread's robust list until it is unlocked, so nobody may claim the slot
- * before that. If the thread dies in between, a probe finds it. False as for ml_vigil_stop().
- */
-bool ml_slot_release(struct ml_member *me, u32 status)
+/* Leave the slot of @identity FREE, or DEAD with whatever it holds. It is on no robust list. */
+void ml_slot_free(struct marklock_slot *slot, const struct ml_domain *domain, u64 identity,
+		  u32 status)
 {
-	struct marklock_slot *slot = me->slot;
-	bool released = ml_vigil_stop(me->domain, slot);
-
-	if (released) {
-		store_relaxed(&me->domain->header->cursor, (me->id & ML_MAX_THREADS) - 1);
-		/* Pairs with the acquire in ml_occupant(). */
-		store_release(&slot->life, life_of(me->identity, status));
-	}
-	me->domain->backend->detach(me);
-	return released;
+	/* A process that was restored from a checkpoint may have lost its slot. */
+	if (load_relaxed(&slot->life) != ml_life_of(identity, MARKLOCK_LIFE_LIVE))
+		return;
+	store_relaxed(&slot->robust.word, 0);
+	store_relaxed(&domain->header->cursor, (identity & ML_MAX_THREADS) - 1);
+	/* Pairs with the acquire in ml_occupant(). */
+	store_release(&slot->life, ml_life_of(identity, status));
 }
 
 /* In the child of a fork, the thread keeps its private slot, but the kernel has yet to know it. */
 void ml_slot_inherit(struct ml_member *me)
 {
-	int err = ml_vigil_start(me->slot);
-
-	if (err)
-		ml_die("cannot keep locks across fork", err);
 	/* They have the parent's stamp. */
 	memset(me->slot->biases, 0, sizeof(me->slot->biases));
-	/* It is the only thread, so the back end can still change. */
-	if (me->domain->backend->attach(me))
-		me->domain->backend = &ml_futex_backend;
-	introduce(me);
+	me->domain->backend->attach(me);
+	introduce(me, 0);
 }

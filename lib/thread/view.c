@@ -17,6 +17,7 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 {
 	struct ml_view *view = &me->thread->views[me->thread->next_view++ % ML_VIEWS];
 
+	view->thread = me->thread;
 	view->member = me;
 	view->domain = me->domain;
 	view->slot = me->slot;
@@ -32,21 +33,23 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	return view;
 }
 
-/* Some settings need every call to take the slow path. */
+/* Some settings need every call to take the slow path, and so does a fork: see fork.c. */
 static void view_use(const struct ml_view *view)
 {
-	if (ml_setting(ML_ALWAYS_INFLATE) || ml_tsan_present())
+	if (ml_setting(ML_ALWAYS_INFLATE) || ml_tsan_present() || load_relaxed(&ml_forks_under_way))
 		ml_view_suspend();
 	else
 		marklock_current_v2 = (struct marklock_current){ &view->fast, view->slot->records };
 }
 
+/* Find the caller's member of the domain of @address, and open the inline paths there. */
 int ml_view_switch(const void *address, struct ml_member **member)
 {
 	struct ml_range range;
 	u32 version;
 	int err;
 
+	ml_fork_notice();
 	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
 		const struct ml_view *view = &ml_self->views[i];
 
@@ -60,27 +63,35 @@ int ml_view_switch(const void *address, struct ml_member **member)
 	if (!address || (uintptr_t)address % sizeof(marklock_t))
 		return ml_fail(EINVAL, "%p is not the 8-aligned address of a lock", address);
 
-	/* Pairs with the increase in publish(). */
-	version = load_acquire(&ml_ranges_version);
-	ml_range_find(address, &range);
+	version = ml_range_find(address, &range);
 	err = ml_member_of(range.domain, member);
 	if (!err)
 		view_use(view_fill(*member, &range, version));
 	return err;
 }
 
+/* Make @thread, or NULL, the caller's ml_self. Its next enter or exit takes the slow path. */
+void ml_view_adopt(struct ml_thread *thread)
+{
+	const struct ml_view *view = thread ? &thread->suspended : &no_view;
+
+	if (thread)
+		thread->suspended.thread = thread;
+	marklock_current_v2 = (struct marklock_current){ &view->fast, no_records };
+}
+
 /* Send the caller's next enter or exit down the slow path. */
 void ml_view_suspend(void)
 {
-	marklock_current_v2 = (struct marklock_current){ &no_view.fast, no_records };
+	ml_view_adopt(ml_self);
 }
 
-/* By the thread itself, or for one that is gone. */
+/* Drop the views of @member. For the thread itself, or for one that is gone. */
 void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
 {
 	for (u32 i = 0; i < ML_VIEWS; i++) {
 		if (thread->views[i].member == member)
-			thread->views[i] = no_view;
+			thread->views[i] = thread->suspended;
 	}
 	if (thread == ml_self)
 		ml_view_suspend();

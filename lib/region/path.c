@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+/* From a path to a descriptor of a file that can be a region. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/proc.h"
+#include "region/filelock.h"
+
+#define DEFAULT_MODE 0600
+
+/* Their users may be on other machines, or behind a cache, and so not see the same memory. */
+static const struct {
+	u32 magic;
+	const char *name;
+} untrusted[] = {
+	{ NFS_SUPER_MAGIC, "NFS" },   { SMB_SUPER_MAGIC, "SMB" },     { 0xff534d42, "SMB" },
+	{ 0xfe534d42, "SMB" },	      { V9FS_MAGIC, "9p" },	      { 0x65735546, "FUSE" },
+	{ 0x00c36400, "CephFS" },     { AFS_SUPER_MAGIC, "AFS" },     { AFS_FS_MAGIC, "AFS" },
+	{ CODA_SUPER_MAGIC, "Coda" }, { OCFS2_SUPER_MAGIC, "OCFS2" }, { 0x01161970, "GFS2" },
+	{ 0x0bd00bd0, "Lustre" },     { 0x47504653, "GPFS" },	      { 0x19830326, "BeeGFS" },
+	{ 0x20030528, "OrangeFS" },   { 0x786f4256, "vboxsf" },
+};
+
+/* There a mapping holds the very description that was mapped. On overlayfs it holds another. */
+static const u32 pinning[] = {
+	TMPFS_MAGIC,	 RAMFS_MAGIC,	    HUGETLBFS_MAGIC,  EXT4_SUPER_MAGIC,
+	XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+};
+
+/* Keep a message such as "cannot @what @path", and return errno. */
+int ml_file_failed(const char *what, const char *path)
+{
+	int err = errno;
+
+	return ml_fail(err, "cannot %s %s: %s", what, path, strerror(err));
+}
+
+static int check_file_system(u32 type, const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(untrusted); i++) {
+		if (untrusted[i].magic == type)
+			return ml_fail(
+				EOPNOTSUPP,
+				"%s is on %s, whose file locks and mappings cannot be trusted; use a local file system, such as /dev/shm",
+				path, untrusted[i].name);
+	}
+	return 0;
+}
+
+/* Make an empty file at @path with @mode, whatever the umask. Returns 0 or an errno. */
+static int create(const char *path, mode_t mode)
+{
+	const char *slash = strrchr(path, '/');
+	int directory = slash ? (int)(slash + 1 - path) : 0;
+	char draft[PATH_MAX];
+	struct statfs status;
+	int fd, err;
+
+	if (snprintf(draft, sizeof(draft), "%.*s.", directory, path) >= PATH_MAX - 32)
+		return ml_fail(ENAMETOOLONG, "the region's path is too long");
+	if (statfs(draft, &status))
+		return ml_file_failed("open", path);
+	err = check_file_system((u32)status.f_type, path);
+	if (err)
+		return err;
+
+	/* Other users must not find the file before it has its mode, so it gets its name last. */
+	if (mode & 077)
+		sprintf(draft + directory, ".marklock-%016llx", ml_random());
+	fd = ml_open(mode & 077 ? draft : path, O_RDWR | O_CREAT | O_EXCL, DEFAULT_MODE);
+	err = fd < 0 ? -fd : fchmod(fd, mode) ? errno : 0;
+	if (fd >= 0)
+		close(fd);
+	if (fd >= 0 && (mode & 077)) {
+		if (!err && link(draft, path))
+			err = errno;
+		unlink(draft);
+	}
+
+	errno = err;
+	return err && err != EEXIST ? ml_file_failed("create", path) : 0;
+}
+
+static int open_or_create(const char *path, const struct marklock_region_options *options, int *fd)
+{
+	int flags = O_NONBLOCK | (options->read_only ? O_RDONLY : O_RDWR);
+
+	*fd = path ? ml_open(path, flags, 0) : ml_memfd("marklock");
+	if (path && *fd == -ENOENT && options->size && !options->read_only) {
+		int err = create(path, options->mode ?: DEFAULT_MODE);
+
+		if (err)
+			return err;
+		*fd = ml_open(path, flags, 0);
+	}
+	errno = -*fd;
+	return *fd < 0 ? ml_file_failed("open", path ?: "a region") : 0;
+}
+
+/* Open the region's file, or one in memory for a NULL @path, and learn where it is. */
+int ml_path_open(struct marklock_region *region, const char *path,
+		 const struct marklock_region_options *options)
+{
+	struct statfs file_system;
+	struct stat status;
+	int fd, err = open_or_create(path, options, &fd);
+
+	if (err)
+		return err;
+	if (fstat(fd, &status) || fstatfs(fd, &file_system))
+		err = ml_file_failed("open", path ?: "a region");
+	else if (!S_ISREG(status.st_mode))
+		err = ml_fail(EINVAL, "%s is not a regular file", path);
+	else if (!options->read_only)
+		err = check_file_system((u32)file_system.f_type, path);
+	if (err) {
+		close(fd);
+		return err;
+	}
+
+	region->device = status.st_dev;
+	region->inode = status.st_ino;
+	region->process.place = (struct marklock_place){
+		.inode = status.st_ino,
+		.device = (u32)status.st_dev,
+		.fs_type = (u32)file_system.f_type,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(pinning); i++)
+		region->pins_hold |= pinning[i] == (u32)file_system.f_type;
+	ml_filelock_adopt(region, fd);
+	return 0;
+}
+
+static bool is_the_file(const struct marklock_region *region, const struct stat *status)
+{
+	return status->st_dev == region->device && status->st_ino == region->inode;
+}
+
+/* Closing another file would drop the program's POSIX locks on it, so this looks first. */
+static int open_if_same(const struct marklock_region *region, const char *path)
+{
+	struct stat status;
+	int fd;
+
+	if (stat(path, &status) || !is_the_file(region, &status))
+		return -1;
+	fd = ml_open(path, O_NONBLOCK | (region->domain.read_only ? O_RDONLY : O_RDWR), 0);
+	if (fd < 0 || (!fstat(fd, &status) && is_the_file(region, &status)))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+/* A new description of the region's file, even if that has been renamed or deleted; or below 0. */
+int ml_path_reopen(const struct marklock_region *region)
+{
+	int fd = *region->path ? open_if_same(region, region->path) : -1;
+	char link[48];
+
+	if (fd >= 0 || region->fd < 0)
+		return fd;
+	snprintf(link, sizeof(link), ML_PROC_SELF "/fd/%d", region->fd);
+	return open_if_same(region, link);
+}

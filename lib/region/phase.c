@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A region's phase tells the next first opener how the last user left.
+ *
+ *	NEW --the first opener finishes--> OPEN <--somebody opens or joins-- CLOSED
+ *	                                    '--the last active user closes--^
+ *
+ * A forked child is not active until it uses a lock, so one that only execs leaves no trace.
+ *
+ *	closer				opener, or a child's first thread
+ *	  phase = CLOSED		  take the ACTIVE lock, or a slot
+ *	  full fence			  full fence
+ *	  look for active users		  read the phase
+ *
+ * So one of the two sets OPEN again, and neither waits for the other.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/backend.h"
+#include "region/filelock.h"
+
+static void sync_all(const struct marklock_region *region, const struct ml_domain *domain)
+{
+	size_t lead = (uintptr_t)region->data % (size_t)getpagesize();
+
+	msync((char *)region->data - lead, (size_t)domain->format.data_size + lead, MS_SYNC);
+	msync(domain->header, (size_t)domain->data_offset, MS_SYNC);
+}
+
+/* The phase must be on the disk before any data that it warns of. This is a full fence. */
+static void change_phase(struct marklock_header *header, u32 from, u32 to)
+{
+	full_fence();
+	if (load_relaxed(&header->phase) == from && cas32(&header->phase, from, to))
+		msync(header, sizeof(*header), MS_SYNC);
+}
+
+/* Every thread is proven gone, so none is still on its way out of a slot, or into one. */
+static void bury_all(const struct ml_domain *domain)
+{
+	ml_for_each_slot(slot, domain) {
+		ml_slot_declare_dead(domain, slot, ml_identity(domain, slot));
+		if (slot->robust.word || slot->claimer) {
+			slot->robust.word = 0;
+			slot->claimer = 0;
+		}
+	}
+}
+
+/* Take over what the last users left. Returns what to tell the callback. */
+static enum marklock_opening take_over(struct marklock_region *region)
+{
+	struct marklock_header *header = region->domain.header;
+	const struct marklock_place *here = &region->process.place;
+
+	bury_all(&region->domain);
+	if (header->phase == MARKLOCK_PHASE_OPEN)
+		header->owed |= MARKLOCK_OWED_REPAIR;
+	/* In a copy or after a power loss, a word and its record may be of different moments. */
+	if (header->owed && (!here->boot || ml_place_differs(&header->place, here)))
+		header->unrecorded |= ML_REGION_GENERATIONS;
+
+	header->place = *here;
+	header->data_key = region->data_key;
+	header->backend = region->domain.backend->id;
+	header->backend_flags = 0;
+	change_phase(header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+
+	if (header->phase == MARKLOCK_PHASE_NEW)
+		return MARKLOCK_OPEN_NEW;
+	return header->owed ? MARKLOCK_OPEN_UNCLEAN : MARKLOCK_OPEN_REOPENED;
+}
+
+/* The work of an opener that is alone, with its callback. The region's locks can be used. */
+int ml_phase_first_open(struct marklock_region *region,
+			const struct marklock_region_options *options)
+{
+	struct marklock_header *header = region->domain.header;
+	enum marklock_opening how = take_over(region);
+
+	if (options->first_open) {
+		int err;
+
+		header->owed |= MARKLOCK_OWED_FINISH;
+		err = options->first_open(region, how, options->arg);
+		if (err) {
+			ml_member_abandon(&region->domain);
+			return ml_fail(err, "the region's first-open callback returned %d", err);
+		}
+		header->owed = 0;
+	}
+	if (how == MARKLOCK_OPEN_NEW) {
+		sync_all(region, &region->domain);
+		change_phase(header, MARKLOCK_PHASE_NEW, MARKLOCK_PHASE_OPEN);
+	}
+	return 0;
+}
+
+/* For a process that has just taken its ACTIVE lock, or a thread its slot. */
+int ml_phase_join(struct ml_domain *domain)
+{
+	u32 backend = load_relaxed(&domain->header->backend);
+
+	/* Where file locks go with the descriptors, a first opener can overlook an idle process. */
+	if (backend != domain->backend->id &&
+	    (backend == MARKLOCK_BACKEND_FUTEX || backend == MARKLOCK_BACKEND_MODULE))
+		return ml_fail(
+			EPROTOTYPE,
+			"the region was opened afresh on another back end while this process had closed its descriptors");
+	change_phase(domain->header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+	return 0;
+}
+
+/* Whether some slot has a thread that is not proven gone. */
+bool ml_region_has_threads(const struct ml_domain *domain)
+{
+	ml_for_each_slot(slot, domain) {
+		if ((load_acquire(&slot->life) & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_LIVE &&
+		    !ml_thread_gone(domain, slot))
+			return true;
+	}
+	return false;
+}
+
+static bool others_active(struct marklock_region *region, const struct ml_domain *domain)
+{
+	pid_t pid;
+
+	return ml_filelock_find_active(region, 0, ML_NUMBERS, &pid) == ML_PRESENT ||
+	       ml_region_has_threads(domain);
+}
+
+/*
+ * For a process whose threads have all left: if it was the last active user, write the region to
+ * the disk and record a clean close. @domain is a mapping of the region's tables.
+ */
+void ml_phase_close(struct marklock_region *region, const struct ml_domain *domain)
+{
+	ml_filelock_set_active(region, false);
+	while (!others_active(region, domain)) {
+		sync_all(region, domain);
+		change_phase(domain->header, MARKLOCK_PHASE_OPEN, MARKLOCK_PHASE_CLOSED);
+		if (!others_active(region, domain))
+			return;
+		change_phase(domain->header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+	}
+}
