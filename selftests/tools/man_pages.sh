@@ -103,7 +103,7 @@ the_cxx_page_shows_each_member() {
 each_setting_is_described() {
 	local settings
 
-	mapfile -t settings < <(grep -oP '^\t\[ML_\w+\] = \{ "\K\w+' lib/settings.c)
+	mapfile -t settings < <(grep -oP '^\t\[ML_\w+\] = \{ "\K\w+' lib/base/settings.c)
 	are_mentioned docs/man/marklock_set.3 "${settings[@]}"
 }
 

@@ -35,8 +35,8 @@ each_script_runs() {
 	await_line "$answer" ^done= "$main_pid"
 	cp "$answer" "$scratch/revocations.answer"
 	run_traced spells spells 3 "$scratch/spells"
-	"$build/selftests/planted" death "$scratch/ledger" >"$scratch/death.answer"
-	"$build/selftests/planted" -x death "$scratch/hostile" >/dev/null
+	run_death death
+	run_death hostile -x
 	plant deadlock "$scratch/ring"
 	cp "$answer" "$scratch/ring.answer"
 	for name in a b c; do
@@ -86,9 +86,13 @@ deaths_tells_the_cause_and_the_heir() {
 }
 
 no_name_reaches_the_terminal() {
-	shows "$scratch/deaths" ' signal 9, \?$' 2
-	shows "$scratch/deaths" ' woken in .* \?$' 1
-	shows "$scratch/hot" '^@lock_us\[[0-9]+, [0-9]+, \?\]' 1
+	local domain
+
+	recall hostile
+	shows "$scratch/deaths" ": $victim_pid/$victim_tid, signal 9, \?$" 2
+	shows "$scratch/deaths" " woken in .*: $heir_pid/$heir_tid, .* \?$" 1
+	domain=$(sed -nE "s,.* woken in domain ([0-9]+): $heir_pid/.*,\1,p" "$scratch/deaths")
+	shows "$scratch/hot" "^@lock_us\[$domain, [0-9]+, \?\]" 1
 	shows "$scratch/deaths" $'\033' 0
 	shows "$scratch/hot" $'\033' 0
 }
