@@ -9,6 +9,7 @@
 #include <sched.h>
 
 #include "model_check/model.h"
+#include "support/region_bias.h"
 
 static marklock_region_t *region;
 static struct class *classes[CLASSES]; /* those of new objects */
@@ -364,6 +365,9 @@ TEST_F_TIMEOUT(model, agrees, 120)
 	TH_LOG("%" PRIu64 " revocations, %" PRIu64 " bulk rebiases, %" PRIu64
 	       " bulk revokes, %" PRIu64 " blocked calls",
 	       totals.revocations, totals.bulk_rebiases, totals.bulk_revokes, waits);
+	EXPECT_GT(waits, 0);
+	if (has_bias(region))
+		EXPECT_TRUE(totals.revocations && totals.bulk_rebiases && totals.bulk_revokes);
 }
 
-TEST_HARNESS_MAIN
+TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("region_low_thresholds")

@@ -43,6 +43,7 @@ FIXTURE_SETUP(ring)
 		self->actors[i] = actor_start(self->region,
 					      variant->shared ? ACTOR_PROCESS : ACTOR_THREAD);
 		ASSERT_EQ(0, actor_call(self->actors[i], marklock_enter, &locks[i]));
+		ASSERT_EQ(variant->state, info_of(&locks[i]).state);
 	}
 	for (int i = 0; i < RING - 1; i++)
 		block(self->actors[i], marklock_enter, &locks[i + 1]);

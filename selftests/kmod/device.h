@@ -7,6 +7,7 @@
 #include <grp.h>
 #include <marklock/ioctl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -149,6 +150,15 @@ static inline void open_domain(void)
 	open_device();
 	domain = attach(memory, SELF);
 	require((long)domain > 0);
+}
+
+static inline void pin(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	require(!sched_setaffinity(0, sizeof(set), &set));
 }
 
 static inline void become(uid_t user)

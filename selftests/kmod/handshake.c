@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Handshakes: whom they interrupt, and that they order a thread that has no fence. */
 #include <kselftest_harness.h>
-#include <sched.h>
 
 #include "kmod/device.h"
 
@@ -26,15 +25,6 @@ struct litmus {
 	_Alignas(64) long last_to_miss[ROUNDS + 1];
 	bool naps;
 };
-
-static void pin(int cpu)
-{
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	require(!sched_setaffinity(0, sizeof(set), &set));
-}
 
 static void run_target(struct litmus *test)
 {

@@ -63,6 +63,7 @@ TEST_F(monitors, holder_in_each_state_of_the_word)
 	for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
 		prepare(self->lock + i, states[i]);
 		ASSERT_EQ(0, actor_call(self->holder, marklock_enter, self->lock + i));
+		ASSERT_EQ(states[i], info_of(self->lock + i).state);
 		block(self->other, marklock_enter, self->lock + i);
 		EXPECT_TRUE(reads(MONITORS, "*  holder pid=%d *", actor_tid(self->holder)));
 		ASSERT_EQ(0, actor_call(self->holder, marklock_exit, self->lock + i));

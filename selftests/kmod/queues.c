@@ -240,19 +240,32 @@ TEST(signal_without_restart_leaves_the_queue)
 	EXPECT_EQ(0, wake(LOCK));
 }
 
+/* Send the @sleeper a signal, and wake its lock before it has run. Both must be pinned to one CPU. */
+static long signal_then_wake(const struct sleeper *sleeper, int signal)
+{
+	const struct sched_param urgent = { .sched_priority = 1 }, normal = { 0 };
+	long woken;
+
+	AWAIT(has_left_cpu(sleeper->tid));
+	require(!mlockall(MCL_CURRENT) &&
+		!pthread_setschedparam(pthread_self(), SCHED_FIFO, &urgent));
+	require(!kill(sleeper->tid, signal) && is_queued(sleeper->id));
+	woken = wake(LOCK);
+	require(!pthread_setschedparam(pthread_self(), SCHED_OTHER, &normal));
+	return woken;
+}
+
 TEST(wake_outranks_a_signal)
 {
+	struct sleeper *sleeper;
+
 	open_domain();
 	catch_signals(0);
-	for (long id = 2; id < 22; id++) {
-		struct sleeper *sleeper = sleeper_start(id, (struct marklock_park){ .lock = LOCK },
-							false);
-		long woken;
-
-		ASSERT_EQ(0, syscall(SYS_tgkill, getpid(), sleeper->tid, SIGUSR1));
-		woken = wake(LOCK);
-		EXPECT_EQ(woken ? 0 : -EINTR, result_of(sleeper));
-	}
+	pin(0);
+	sleeper = contender(2, LOCK, 1);
+	EXPECT_EQ(2, signal_then_wake(sleeper, SIGUSR1));
+	EXPECT_EQ(0, result_of(sleeper));
+	EXPECT_EQ(1, atomic_load(signals));
 }
 
 TEST(stopped_thread_is_not_chosen)
@@ -278,9 +291,9 @@ TEST(killed_thread_is_not_chosen)
 	struct sleeper *old;
 
 	open_domain();
+	pin(0);
 	old = contender(2, LOCK, 1);
-	ASSERT_EQ(0, kill(old->tid, SIGKILL));
-	EXPECT_EQ(0, wake(LOCK));
+	EXPECT_EQ(0, signal_then_wake(old, SIGKILL));
 	EXPECT_EQ(128 + SIGKILL, child_status(old->tid));
 	EXPECT_EQ(0, module_stat("monitors"));
 }

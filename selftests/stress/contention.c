@@ -4,13 +4,19 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/time.h>
 
 #include "kselftest_harness.h"
+#include "support/region_bias.h"
 #include "support/support.h"
 
-#define CELLS	 2048
-#define CAPACITY 4
+#define CELLS	  2048
+#define CAPACITY  4
+#define HANDOVERS 20
+
+/* glibc leaves this field without its documented name. */
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
 
 struct cell {
 	marklock_t lock;
@@ -25,7 +31,8 @@ struct board {
 	atomic_uint arrived;
 	atomic_bool stop;
 	uint64_t produced, consumed, sum;
-	unsigned int wakeups, notifies, sure_hits;
+	unsigned int last_holder, handovers;
+	unsigned int wakeups, timeouts, notifies, sure_hits;
 };
 
 FIXTURE(contention)
@@ -77,22 +84,32 @@ static uint64_t total(const struct board *board)
 	return sum;
 }
 
-static void count_up(void *arg, unsigned int index __attribute__((unused)))
+/* A worker's rounds can fit in one time slice, so all go on until the lock has changed hands. */
+static void count_up(void *arg, unsigned int index)
 {
 	struct board *board = arg;
+	bool met_others = false;
+	uint64_t rounds;
 
-	for (unsigned int i = 0; i < board->rounds; i++) {
+	for (rounds = 0; rounds < board->rounds || !met_others; rounds++) {
 		MARKLOCK_SYNCHRONIZED(&board->cells->lock);
 		board->cells->count++;
+		board->handovers += board->last_holder != index;
+		board->last_holder = index;
+		met_others = board->handovers >= board->workers + HANDOVERS;
 	}
+	board->expected += rounds;
 }
 
 TEST_F(contention, counts_exactly)
 {
 	run(self->board, variant->processes, 2, 500000, count_up);
-	EXPECT_EQ(1000000, total(self->board));
+	EXPECT_EQ(atomic_load(&self->board->expected), total(self->board));
+	self->board->handovers = 0;
 	run(self->board, variant->processes, 16, 50000, count_up);
-	EXPECT_EQ(1800000, total(self->board));
+	EXPECT_EQ(atomic_load(&self->board->expected), total(self->board));
+	EXPECT_GE(total(self->board), 1800000);
+	EXPECT_GT(stats_of(self->region).inflations, 0);
 }
 
 static int enter_somehow(marklock_t *lock, uint32_t choice)
@@ -107,20 +124,34 @@ static int enter_somehow(marklock_t *lock, uint32_t choice)
 	return marklock_enter_until(lock, &deadline);
 }
 
+static __thread volatile sig_atomic_t alarmed;
+
 static void on_alarm(int number __attribute__((unused)))
 {
+	alarmed = true;
+}
+
+/* The process's own timer would signal its first thread, which is no worker. */
+static timer_t alarm_this_thread_often(void)
+{
+	const struct itimerspec often = { { 0, 2000000 }, { 0, 2000000 } };
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM };
+	timer_t timer;
+
+	event.sigev_notify_thread_id = gettid();
+	require(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL));
+	require(!timer_create(CLOCK_MONOTONIC, &event, &timer));
+	require(!timer_settime(timer, 0, &often, NULL));
+	return timer;
 }
 
 static void mix(void *arg, unsigned int index)
 {
-	const struct itimerval often = { { 0, 2000 }, { 0, 2000 } };
+	timer_t timer = alarm_this_thread_often();
 	struct board *board = arg;
 	uint64_t seed = index + 1, entered = 0;
 
-	require(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL));
-	require(!setitimer(ITIMER_REAL, &often, NULL));
-
-	for (unsigned int i = 0; i < board->rounds; i++) {
+	for (unsigned int i = 0; i < board->rounds || !alarmed; i++) {
 		struct cell *cell = &board->cells[next_random(&seed) % 3];
 		uint32_t choice = next_random(&seed) % 256;
 		int err = enter_somehow(&cell->lock, next_random(&seed));
@@ -149,14 +180,45 @@ static void mix(void *arg, unsigned int index)
 		require(!marklock_exit(&cell->lock));
 	}
 	board->expected += entered;
+	require(!timer_delete(timer));
 }
 
 TEST_F(contention, counts_exactly_through_every_call_and_signals)
 {
 	run(self->board, variant->processes, 6, 30000, mix);
-	ASSERT_EQ(0, setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
 	EXPECT_EQ(atomic_load(&self->board->expected), total(self->board));
 	EXPECT_GT(total(self->board), 6 * 30000 / 3);
+}
+
+FIXTURE(biases)
+{
+	marklock_region_t *region;
+	struct board *board;
+};
+
+FIXTURE_VARIANT(biases)
+{
+	bool shared;
+	bool processes;
+	const char *spin;
+};
+
+FIXTURE_VARIANT_ADD(biases, private){ false, false, "on" };
+FIXTURE_VARIANT_ADD(biases, private_no_spin){ false, false, "off" };
+FIXTURE_VARIANT_ADD(biases, in_a_region){ true, false, "on" };
+FIXTURE_VARIANT_ADD(biases, between_processes){ true, true, "on" };
+FIXTURE_VARIANT_ADD(biases, between_processes_no_spin){ true, true, "off" };
+
+FIXTURE_SETUP(biases)
+{
+	ASSERT_EQ(0, marklock_set("spin", variant->spin));
+	self->region = arena_open(variant->shared, sizeof(*self->board), &self->board);
+}
+
+FIXTURE_TEARDOWN(biases)
+{
+	if (self->region)
+		EXPECT_EQ(0, marklock_region_close(self->region));
 }
 
 /* Both run through the cells in step, so that each bias is taken while its owner is using it. */
@@ -195,25 +257,34 @@ static void init_cells(marklock_region_t *region, struct board *board)
 		require(!marklock_init(&board->cells[i].lock, class));
 }
 
-TEST_F(contention, revokes_a_bias_in_use)
+TEST_F(biases, revokes_a_bias_in_use)
 {
 	ASSERT_EQ(0, marklock_set("rebias_threshold", "1000000"));
 	ASSERT_EQ(0, marklock_set("revoke_threshold", "2000000"));
 	run(self->board, variant->processes, 2, 400, race_for_bias);
 	EXPECT_EQ(2 * 400 * CELLS, total(self->board));
-	if (has_bias(self->region))
-		EXPECT_GE(stats_of(self->region).revocations, CELLS);
+	EXPECT_GE(stats_of(self->region).revocations, CELLS);
 }
 
-TEST_F(contention, rebiases_while_the_epoch_wraps)
+TEST_F(biases, rebiases_while_the_epoch_wraps)
 {
 	ASSERT_EQ(0, marklock_set("rebias_threshold", "1"));
 	ASSERT_EQ(0, marklock_set("decay", "0"));
 	init_cells(self->region, self->board);
 	run(self->board, variant->processes, 2, 100, race_for_bias);
 	EXPECT_EQ(2 * 100 * CELLS, total(self->board));
-	if (has_bias(self->region))
-		EXPECT_GT(stats_of(self->region).bulk_rebiases, 4);
+	EXPECT_GT(stats_of(self->region).bulk_rebiases, 4);
+}
+
+static void await_refusal(marklock_t *lock)
+{
+	int err;
+
+	do {
+		usleep(10);
+		err = marklock_try_enter(lock) ?: marklock_exit(lock);
+	} while (!err);
+	require(err == EBUSY);
 }
 
 /* The lock is never free for long, and its holders never pause. */
@@ -225,7 +296,7 @@ static void hog(void *arg, unsigned int index)
 	AWAIT(board->arrived == board->workers);
 	for (unsigned int i = 0; index ? !board->stop : i < board->rounds; i++) {
 		if (!index)
-			usleep(10);
+			await_refusal(&board->cells->lock);
 		MARKLOCK_SYNCHRONIZED(&board->cells->lock);
 		for (int n = 0; index && n < 2000; n++)
 			board->cells[1].count++;
@@ -293,8 +364,10 @@ static void notify_against_timeout(void *arg, unsigned int index)
 	struct board *board = arg;
 	marklock_t *lock = &board->cells->lock;
 	uint64_t seed = index + 1;
+	bool saw_both_ends = false;
 
-	for (unsigned int i = 0; index ? i < board->rounds : board->arrived < board->workers - 1;
+	for (unsigned int i = 0;
+	     index ? i < board->rounds || !saw_both_ends : board->arrived < board->workers - 1;
 	     i++) {
 		uint64_t until = now_ns() + next_random(&seed) % 100000;
 		struct timespec deadline = { (time_t)(until / 1000000000),
@@ -306,6 +379,8 @@ static void notify_against_timeout(void *arg, unsigned int index)
 
 			require(!err || err == ETIMEDOUT);
 			board->wakeups += !err;
+			board->timeouts += !!err;
+			saw_both_ends = board->wakeups && board->timeouts;
 		} else {
 			/* Waiters only leave while the lock is held, so these bound the notifies that hit. */
 			board->notifies += info_of(lock).waiters > 0;
@@ -361,7 +436,9 @@ TEST(the_last_user_unmaps_it_at_once)
 		prepare(&objects[i]->lock, MARKLOCK_BIASED + i % 4);
 	}
 	run_together(2, false, drop_references, &arrived);
+	EXPECT_GT(stats_of(NULL).revocations, 0);
 	EXPECT_EQ(-1, msync(objects[ARRAY_SIZE(objects) - 1], 1, MS_ASYNC));
 }
 
-TEST_HARNESS_MAIN
+TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("in_a_region", "between_processes",
+				      "between_processes_no_spin")

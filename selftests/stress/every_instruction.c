@@ -8,18 +8,22 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <marklock/record.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
+#include "support/region_bias.h"
 #include "support/step.h"
 #include "support/support.h"
 
 #define MAX_POINTS 20000
 #define MAX_VISITS 2 /* of one instruction, in a loop or a function that is called again */
 #define BALLAST	   600
+
+_Static_assert(BALLAST > MARKLOCK_RECORDS, "the ballast takes every place for a record");
 
 enum fate {
 	KILL,
@@ -45,6 +49,8 @@ struct scene {
 	void (*part)(void);    /* in the victim, step by step */
 	void (*cue)(void);     /* in the test, once the victim is blocked or has met its fate */
 	bool starts_torn;
+	enum marklock_state state; /* of the lock after the warm-up, if that matters */
+	bool (*has_happened)(const struct marklock_stats *before); /* what the scene is named for */
 };
 
 static const struct scene *scene;
@@ -248,6 +254,26 @@ static void a_holder_dies(void)
 	actor_kill(holder);
 }
 
+static bool has_revoked(const struct marklock_stats *before)
+{
+	return stats_of(region).revocations > before->revocations;
+}
+
+static bool has_rebiased(const struct marklock_stats *before)
+{
+	return stats_of(region).bulk_rebiases > before->bulk_rebiases;
+}
+
+static bool has_recovered(const struct marklock_stats *before)
+{
+	return stats_of(region).recoveries > before->recoveries;
+}
+
+static bool has_slept(const struct marklock_stats *before)
+{
+	return cued && stats_of(region).parks > before->parks;
+}
+
 FIXTURE(victim){};
 
 FIXTURE_VARIANT(victim)
@@ -262,22 +288,30 @@ FIXTURE_VARIANT(victim)
 	}
 
 SCENE(first_holder, .warm_up = join, .part = play_visit);
-SCENE(bias_owner, .warm_up = join_and_visit, .part = play_visit);
-SCENE(thin_holder, .before = make_thin, .warm_up = join, .part = play_visit);
-SCENE(inflated_holder, .before = make_inflated, .warm_up = join, .part = play_visit);
+SCENE(bias_owner, .warm_up = join_and_visit, .part = play_visit, .state = MARKLOCK_BIASED);
+SCENE(thin_holder, .before = make_thin, .warm_up = join, .part = play_visit,
+      .state = MARKLOCK_UNLOCKED);
+SCENE(inflated_holder, .before = make_inflated, .warm_up = join, .part = play_visit,
+      .state = MARKLOCK_INFLATED);
 SCENE(spilled_holder, .warm_up = join_and_fill_records, .part = play_visit);
-SCENE(bias_waker, .warm_up = join_and_hold, .behind = two_contend, .part = play_exit);
+SCENE(bias_waker, .warm_up = join_and_hold, .behind = two_contend, .part = play_exit,
+      .state = MARKLOCK_BIASED);
 SCENE(thin_waker, .before = make_thin, .warm_up = join_and_hold, .behind = two_contend,
-      .part = play_exit);
+      .part = play_exit, .state = MARKLOCK_THIN);
 SCENE(contender, .before = stagehand_holds, .warm_up = join, .part = play_visit,
-      .cue = one_contends_then_exit);
-SCENE(waiter, .warm_up = join, .part = play_wait, .cue = one_waits_then_notify);
+      .cue = one_contends_then_exit, .has_happened = has_slept);
+SCENE(waiter, .warm_up = join, .part = play_wait, .cue = one_waits_then_notify,
+      .has_happened = has_slept);
 SCENE(notifier, .before = two_wait, .warm_up = join, .part = play_notify,
       .cue = stagehand_announces);
-SCENE(revoker, .before = bias_to_another, .warm_up = join, .part = play_visit);
-SCENE(bulk_rebiaser, .before = bias_and_make_bulk_due, .warm_up = join, .part = play_visit);
-SCENE(recoverer, .behind = a_holder_dies, .warm_up = join, .part = play_visit, .starts_torn = true);
-SCENE(claimer, .before = a_holder_dies, .part = play_join_and_visit, .starts_torn = true);
+SCENE(revoker, .before = bias_to_another, .warm_up = join, .part = play_visit,
+      .state = MARKLOCK_BIASED, .has_happened = has_revoked);
+SCENE(bulk_rebiaser, .before = bias_and_make_bulk_due, .warm_up = join, .part = play_visit,
+      .state = MARKLOCK_BIASED, .has_happened = has_rebiased);
+SCENE(recoverer, .behind = a_holder_dies, .warm_up = join, .part = play_visit, .starts_torn = true,
+      .has_happened = has_recovered);
+SCENE(claimer, .before = a_holder_dies, .part = play_join_and_visit, .starts_torn = true,
+      .has_happened = has_recovered);
 SCENE(first_opener, .part = play_open_and_close);
 
 static void run_if(void (*fn)(void))
@@ -352,6 +386,7 @@ static pid_t raise_curtain(int *gone)
 	close(ends[1]);
 	*gone = ends[0];
 	step_attach(victim);
+	require(!scene->state || info_of(&stage->lock).state == scene->state);
 	run_if(scene->behind);
 	cued = false;
 	return victim;
@@ -425,6 +460,7 @@ static size_t list_points(uintptr_t *points)
 	size_t count = 0;
 	int gone;
 	pid_t victim = raise_curtain(&gone);
+	struct marklock_stats before = stats_of(region);
 
 	while (step(victim)) {
 		uintptr_t address = step_address(victim);
@@ -435,6 +471,7 @@ static size_t list_points(uintptr_t *points)
 			points[count++] = address;
 		cue_if_blocked();
 	}
+	require(!scene->has_happened || scene->has_happened(&before));
 	meet_fate(victim, KILL, gone);
 	return count;
 }
@@ -471,4 +508,4 @@ TEST_F_TIMEOUT(victim, meets_each_fate_at_each_instruction, 1800)
 	EXPECT_GT(reached, tried / 2);
 }
 
-TEST_HARNESS_MAIN
+TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("bias_owner", "bias_waker", "revoker", "bulk_rebiaser")

@@ -10,9 +10,11 @@
 #include "kselftest_harness.h"
 #include "support/support.h"
 
-#define WORKERS 5
-#define BANKS	4
-#define FUNDS	1000
+#define WORKERS	       5
+#define BANKS	       4
+#define FUNDS	       1000
+#define COINS	       16
+#define KILLS_PER_MINT 4
 
 struct bank {
 	marklock_t lock;
@@ -20,14 +22,20 @@ struct bank {
 	volatile int inside;
 };
 
+/* Locks that are mostly one worker's, so that biases are at stake. */
+struct purse {
+	marklock_t coins[COINS];
+};
+
 struct town {
 	struct bank banks[BANKS];
-	marklock_t coins[WORKERS]
-			[16]; /* each mostly its own worker's, so that biases are at stake */
 	atomic_uint progress[WORKERS];
 	atomic_uint repairs;
 	/* On a busy machine signals find the workers asleep, so some must die in a transfer. */
 	atomic_int doomed;
+	/* A coin that has lost its bias never has another, so new ones come into use. */
+	atomic_uint mint;
+	struct purse purses[][WORKERS];
 };
 
 static struct town *town;
@@ -63,7 +71,7 @@ static void transfer(struct bank *bank, uint64_t *seed)
 static void flip_coin(unsigned int index, uint64_t *seed)
 {
 	unsigned int owner = next_random(seed) % 64 ? index : next_random(seed) % WORKERS;
-	marklock_t *coin = &town->coins[owner][next_random(seed) % ARRAY_SIZE(town->coins[0])];
+	marklock_t *coin = &town->purses[town->mint][owner].coins[next_random(seed) % COINS];
 	int err = marklock_enter(coin);
 
 	require(!(err == EOWNERDEAD ? marklock_consistent(coin) : err) && !marklock_exit(coin));
@@ -130,11 +138,14 @@ TEST_F_TIMEOUT(storm, the_money_adds_up, 1800)
 {
 	unsigned int kills = setting_of("KILLS", 200);
 	uint64_t seed = setting_of("SEED", 1);
-	marklock_region_t *region = arena_open(true, sizeof(*town), &town);
+	size_t mints = kills / KILLS_PER_MINT + 1;
+	marklock_region_t *region = arena_open(true, sizeof(*town) + mints * sizeof(*town->purses),
+					       &town);
 	pid_t workers[WORKERS];
 
 	signal(SIGUSR1, exec_now);
 	ASSERT_EQ(0, marklock_set("decay", "1"));
+	ASSERT_EQ(0, marklock_set("revoke_threshold", "2000000"));
 	for (int i = 0; i < BANKS; i++)
 		town->banks[i].left = FUNDS;
 	for (unsigned int i = 0; i < WORKERS; i++)
@@ -147,6 +158,7 @@ TEST_F_TIMEOUT(storm, the_money_adds_up, 1800)
 
 		/* A hang need not wait for the timeout of the longest run. */
 		alarm(20);
+		town->mint = n / KILLS_PER_MINT;
 		await_progress(next_random(&seed) % WORKERS);
 		ASSERT_EQ(0, kill(paused, SIGSTOP));
 		if (by_exec || n % 16)
@@ -168,7 +180,10 @@ TEST_F_TIMEOUT(storm, the_money_adds_up, 1800)
 		acquired(&town->banks[i], marklock_enter(&town->banks[i].lock));
 		ASSERT_EQ(0, marklock_exit(&town->banks[i].lock));
 	}
-	TH_LOG("%u kills, %u repairs", kills, town->repairs);
+	TH_LOG("%u kills, %u repairs, %ju revocations", kills, town->repairs,
+	       (uintmax_t)stats_of(region).revocations);
+	if (has_bias(region))
+		EXPECT_GT(stats_of(region).revocations, kills);
 	EXPECT_GT(atomic_load(&town->repairs), 0);
 	EXPECT_LE(atomic_load(&town->repairs), kills + WORKERS);
 	EXPECT_EQ(0, marklock_region_close(region));
