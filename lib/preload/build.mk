@@ -11,10 +11,11 @@ USER_SRCS += $(PRELOAD_SRCS)
 PRELOAD_LEFT_OUT := $(shell printf '\043if !__LP64__ || __GLIBC_MINOR__ < 35\nyes\n\043endif\n' | \
 	$(CC) $(CFLAGS) -E -P -include features.h -x c - 2>/dev/null | grep -x yes)
 
-# The core's own mutexes are glibc's, and none of its symbols is exported.
+# The core's own mutexes and clocks are glibc's, and none of its symbols is exported. The unwinder
+# is linked in, as nothing can be opened as early as start.c runs.
 PRELOAD_LDFLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
-	-Wl,--exclude-libs,ALL -Wl,--gc-sections \
-	-Wl,--wrap=pthread_mutex_lock -Wl,--wrap=pthread_mutex_unlock \
+	-Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,initfirst -static-libgcc \
+	-Wl,--wrap=pthread_mutex_lock -Wl,--wrap=pthread_mutex_unlock -Wl,--wrap=clock_gettime \
 	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-Xlinker --version-script=lib/preload/preload.map)
 
 # Cancellation unwinds through these files, and link-time optimisation would lose their versions.

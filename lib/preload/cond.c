@@ -8,26 +8,23 @@
 #include "api/wait.h"
 #include "preload/preload.h"
 
-/* The start of a pthread_cond_t: hints that spare a signal the search. Never 0 with a waiter. */
-struct cond {
-	u32 ticket; /* of the last member to wait, as hint_for() gives it */
-	u32 guests;
+/*
+ * The start of a private pthread_cond_t: hints that spare a signal the search for a waiter. They are
+ * never both 0 while there is one. layout.c checks that glibc keeps no attribute here.
+ */
+union cond {
+	struct {
+		u32 ticket;	/* of the last attached thread to wait, as hint_for() gives it */
+		u32 unattached; /* not 0 if an unattached thread may be waiting */
+	};
+	u64 hints;
 } __attribute__((may_alias));
-
-/* In __wrefs. */
-#define COND_SHARED    1U
-#define COND_MONOTONIC 2U
 
 struct waiter {
 	struct ml_wait wait;
 	pthread_mutex_t *mutex;
 	bool coupled; /* it goes from the wait set straight to the mutex's entry queue */
 };
-
-static bool cond_has(const pthread_cond_t *cond, u32 flag)
-{
-	return load_relaxed(&cond->__data.__wrefs) & flag;
-}
 
 static u32 hint_for(u64 ticket)
 {
@@ -107,8 +104,8 @@ static void await_signal(struct waiter *waiter)
 	pthread_cleanup_pop(0);
 }
 
-static int member_wait(struct ml_member *me, struct cond *cond, pthread_mutex_t *mutex,
-		       const struct limit *limit)
+static int wait_attached(struct ml_member *me, union cond *cond, pthread_mutex_t *mutex,
+			 const struct limit *limit)
 {
 	struct waiter waiter = {
 		.wait.deadline = limit->time ? ml_nanoseconds(limit->time) : ML_NEVER,
@@ -135,7 +132,7 @@ static int member_wait(struct ml_member *me, struct cond *cond, pthread_mutex_t 
 	return relock(&waiter) ?: waiter.wait.outcome;
 }
 
-/* @shared is @cond if it is process-shared, and otherwise NULL. */
+/* Wait until @time, unless it is NULL. @shared is @cond if that is process-shared, and else NULL. */
 static int wait(void *cond, pthread_cond_t *shared, pthread_mutex_t *mutex, clockid_t clock,
 		const struct timespec *time)
 {
@@ -148,78 +145,121 @@ static int wait(void *cond, pthread_cond_t *shared, pthread_mutex_t *mutex, cloc
 		return bridge_wait(shared, mutex, &limit);
 
 	pthread_testcancel();
-	caller_tid();
 	me = caller_enter();
 	if (!me)
-		return bridge_guest_wait(&((struct cond *)cond)->guests, mutex, &limit);
-	return member_wait(me, cond, mutex, &limit);
+		return bridge_wait_unattached(&((union cond *)cond)->unattached, mutex, &limit);
+	return wait_attached(me, cond, mutex, &limit);
 }
 
-static __attribute__((noinline)) int notify(struct cond *cond, bool all)
+/* Signal a private condition, or with @all broadcast it. Returns 0. */
+static int notify(union cond *cond, bool all)
 {
 	struct ml_notice notice = { .key = (uintptr_t)cond, .all = all };
 	u32 ticket = load_acquire(&cond->ticket);
-	bool guests = load_relaxed(&cond->guests);
+	bool unattached = load_relaxed(&cond->unattached);
 	struct ml_member *me;
-	struct ml_member guest;
+	struct ml_member stand_in;
 
-	if (guests)
-		bridge_wake_guests(&cond->guests);
+	if (unattached)
+		bridge_wake_unattached(&cond->unattached);
 	if (!ticket)
 		return 0;
 
-	caller_tid();
 	me = caller_enter();
 	if (me) {
 		notice.in_batch = ml_policy_notify(me->thread);
-		if (!ml_notify(me, &notice) && !guests && hint_is_ours(ticket))
+		if (!ml_notify(me, &notice) && !unattached && hint_is_ours(ticket))
 			cas32(&cond->ticket, ticket, 0);
 		caller_leave();
-	} else if (caller_as_guest(&guest)) {
-		ml_notify(&guest, &notice);
+	} else if (unattached_member(&stand_in)) {
+		ml_notify(&stand_in, &notice);
 	}
 	return 0;
 }
 
-static inline int signal_private(void *address, bool all)
-{
-	struct cond *cond = address;
-
-	return load_relaxed(&cond->ticket) | load_relaxed(&cond->guests) ? notify(cond, all) : 0;
-}
-
 static pthread_cond_t *if_shared(pthread_cond_t *cond)
 {
-	return cond_has(cond, COND_SHARED) ? cond : NULL;
+	return cond_flag(cond, &cond_shared) ? cond : NULL;
+}
+
+int cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
+{
+	if (!preload_on())
+		return glibc.cond_wait(cond, mutex);
+	return wait(cond, if_shared(cond), mutex, CLOCK_MONOTONIC, NULL);
+}
+
+int cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
+		   const struct timespec *time)
+{
+	return wait(cond, if_shared(cond), mutex, clock, time);
+}
+
+int cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex, const struct timespec *time)
+{
+	clockid_t clock = cond_flag(cond, &cond_monotonic) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+
+	return cond_clockwait(cond, mutex, clock, time);
+}
+
+static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, bool all)
+{
+	if (!preload_on())
+		return all ? glibc.cond_broadcast(cond) : glibc.cond_signal(cond);
+	return if_shared(cond) ? bridge_signal(cond, all) : notify((union cond *)cond, all);
+}
+
+/* False only for a condition that is on marklock and has no waiter. */
+static inline bool may_have_waiter(const pthread_cond_t *cond)
+{
+	return (cond_flag(cond, &cond_shared) | preload_off) |
+	       load_relaxed(&((const union cond *)cond)->hints);
+}
+
+int cond_signal(pthread_cond_t *cond)
+{
+	return may_have_waiter(cond) ? signal_slowly(cond, false) : 0;
+}
+
+int cond_broadcast(pthread_cond_t *cond)
+{
+	return may_have_waiter(cond) ? signal_slowly(cond, true) : 0;
+}
+
+/* glibc gets a private condition back as it initialised it. */
+int cond_destroy(pthread_cond_t *cond)
+{
+	if (!if_shared(cond))
+		store_relaxed(&((union cond *)cond)->hints, 0);
+	return glibc.cond_destroy(cond);
 }
 
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
-	return wait(cond, if_shared(cond), mutex, CLOCK_MONOTONIC, NULL);
+	return cond_wait(cond, mutex);
 }
 
 EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 				  const struct timespec *time)
 {
-	clockid_t clock = cond_has(cond, COND_MONOTONIC) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
-
-	return wait(cond, if_shared(cond), mutex, clock, time);
+	preload_on();
+	return next.cond_timedwait(cond, mutex, time);
 }
 
 EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
 				  const struct timespec *time)
 {
-	return wait(cond, if_shared(cond), mutex, clock, time);
+	preload_on();
+	return next.cond_clockwait(cond, mutex, clock, time);
 }
 
-EXPORT int pthread_cond_signal(pthread_cond_t *cond)
-{
-	return unlikely(if_shared(cond)) ? bridge_signal(cond, false) : signal_private(cond, false);
-}
+EXPORT int pthread_cond_signal(pthread_cond_t *cond) __attribute__((alias("cond_signal")));
+EXPORT int pthread_cond_broadcast(pthread_cond_t *cond) __attribute__((alias("cond_broadcast")));
 
-EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
+EXPORT int pthread_cond_destroy(pthread_cond_t *cond)
 {
-	return unlikely(if_shared(cond)) ? bridge_signal(cond, true) : signal_private(cond, true);
+	preload_on();
+	return next.cond_destroy(cond);
 }
 
 #ifdef __x86_64__
@@ -227,33 +267,34 @@ EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
  * Before glibc 2.3.2 a condition was private, went by CLOCK_REALTIME, and can be relied on for
  * eight bytes only. glibc keeps a pointer there, and frees it when the condition is destroyed.
  */
-#define OLD_VERSION(name, ...)                                                \
-	EXPORT int old_##name(__VA_ARGS__);                                   \
-	__asm__(".symver old_" #name ", pthread_cond_" #name "@GLIBC_2.2.5"); \
-	int old_##name(__VA_ARGS__)
+#define OLD_VERSION(name, ...)                                                     \
+	__asm__(".symver old_cond_" #name ", pthread_cond_" #name "@GLIBC_2.2.5"); \
+	int old_cond_##name(__VA_ARGS__)
 
-OLD_VERSION(wait, struct cond *cond, pthread_mutex_t *mutex)
+OLD_VERSION(wait, pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
-	return wait(cond, NULL, mutex, CLOCK_REALTIME, NULL);
+	return preload_on() ? wait(cond, NULL, mutex, CLOCK_REALTIME, NULL) :
+			      glibc_old.cond_wait(cond, mutex);
 }
 
-OLD_VERSION(timedwait, struct cond *cond, pthread_mutex_t *mutex, const struct timespec *time)
+OLD_VERSION(timedwait, pthread_cond_t *cond, pthread_mutex_t *mutex, const struct timespec *time)
 {
-	return wait(cond, NULL, mutex, CLOCK_REALTIME, time);
+	return preload_on() ? wait(cond, NULL, mutex, CLOCK_REALTIME, time) :
+			      glibc_old.cond_timedwait(cond, mutex, time);
 }
 
-OLD_VERSION(signal, struct cond *cond)
+OLD_VERSION(signal, pthread_cond_t *cond)
 {
-	return signal_private(cond, false);
+	return preload_on() ? notify((union cond *)cond, false) : glibc_old.cond_signal(cond);
 }
 
-OLD_VERSION(broadcast, struct cond *cond)
+OLD_VERSION(broadcast, pthread_cond_t *cond)
 {
-	return signal_private(cond, true);
+	return preload_on() ? notify((union cond *)cond, true) : glibc_old.cond_broadcast(cond);
 }
 
-OLD_VERSION(destroy, struct cond *cond unused_arg)
+OLD_VERSION(destroy, pthread_cond_t *cond)
 {
-	return 0;
+	return preload_on() ? 0 : glibc_old.cond_destroy(cond);
 }
 #endif

@@ -1,129 +1,188 @@
 // SPDX-License-Identifier: MIT
 /*
- * Finding glibc's own functions, and what must happen before a process first forks or starts a
- * thread. Any entry point can be the first: other libraries' constructors run before this one's.
+ * Taking glibc's place.
+ *
+ * A mutex that one caller locks here and another in glibc has two holders. LD_PRELOAD alone leaves
+ * many ways to glibc's functions: RTLD_DEEPBIND, dlsym() on libc's handle, RTLD_NEXT from a later
+ * library, dlvsym(). Each ends in libc's dynamic symbol table, so that table is changed to name this
+ * library's functions. No code is changed, and glibc's calls to itself stay as they are.
  */
-#include <dlfcn.h>
-#include <threads.h>
-
 #include "preload/preload.h"
 
-typedef void fork_fn(void);
+struct functions glibc, next, glibc_old;
 
-/* What pthread_atfork() calls, and what the linker makes of the core's calls. */
-EXPORT int __register_atfork(fork_fn *prepare, fork_fn *parent, fork_fn *child, void *object);
+/* What the linker makes of the core's calls. */
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
 
-static struct glibc functions;
-static __typeof__(__register_atfork) *next_register_atfork;
-static __typeof__(pthread_create) *next_pthread_create;
-static __typeof__(thrd_create) *next_thrd_create;
+enum route {
+	DIRECT,	  /* the libraries after this one never see the call */
+	DEADLINE, /* they see it if one of them fakes the clock, and so must translate deadlines */
+	THROUGH,  /* they see it */
+};
 
-static void *next(const char *name)
-{
-	void *function = dlsym(RTLD_NEXT, name);
+struct function {
+	const char *name;
+	size_t offset; /* in struct functions */
+	enum route route;
+	void *replacement;     /* for libc's symbol; NULL leaves it alone */
+	void *old_replacement; /* for an older version of it, where that is another function */
+};
 
-	if (!function)
-		ml_die(name, ENOSYS);
-	return function;
-}
-
-/* Before glibc 2.36, dlsym() finds the older of a function's two versions. */
-static void *next_cond(const char *name)
-{
-#ifdef __x86_64__
-	return dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
-#else
-	return next(name);
-#endif
-}
-
-static void in_child(void)
-{
-	caller_in_child();
-	bridge_forked();
-	tally_forked();
-}
-
-static void start(void)
-{
-	int err;
-	ML_SAVE_ERRNO_NO_CANCEL;
-
-	functions = (struct glibc){
-		.mutex_lock = next("pthread_mutex_lock"),
-		.mutex_trylock = next("pthread_mutex_trylock"),
-		.mutex_clocklock = next("pthread_mutex_clocklock"),
-		.mutex_unlock = next("pthread_mutex_unlock"),
-		.mutex_destroy = next("pthread_mutex_destroy"),
-		.cond_wait = next_cond("pthread_cond_wait"),
-		.cond_clockwait = next("pthread_cond_clockwait"),
-		.cond_signal = next_cond("pthread_cond_signal"),
-		.cond_broadcast = next_cond("pthread_cond_broadcast"),
-	};
-	next_register_atfork = next("__register_atfork");
-	next_pthread_create = next("pthread_create");
-	next_thrd_create = next("thrd_create");
-
-	err = next_register_atfork(NULL, NULL, in_child, NULL);
-	if (err)
-		ml_die("cannot prepare for fork", err);
-}
-
-const struct glibc *glibc(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	static bool ready;
-
-	/* Pairs with the release below. */
-	if (unlikely(!load_acquire(&ready))) {
-		pthread_once(&once, start);
-		store_release(&ready, true);
+#define FUNCTION(name, field, ...)                                   \
+	{                                                            \
+		name, offsetof(struct functions, field), __VA_ARGS__ \
 	}
-	return &functions;
-}
 
-/* Later on, dlsym() would wipe a message that the program has yet to get from dlerror(). */
-__attribute__((constructor)) static void start_early(void)
+#ifdef __x86_64__
+#define OLD(name) old_cond_##name
+#else
+#define OLD(name) NULL
+#endif
+
+static const struct function functions[] = {
+	FUNCTION("pthread_mutex_lock", mutex_lock, DIRECT, mutex_lock, NULL),
+	FUNCTION("pthread_mutex_trylock", mutex_trylock, DIRECT, mutex_trylock, NULL),
+	FUNCTION("pthread_mutex_unlock", mutex_unlock, DIRECT, mutex_unlock, NULL),
+	FUNCTION("pthread_mutex_destroy", mutex_destroy, DIRECT, mutex_destroy, NULL),
+	FUNCTION("pthread_mutex_timedlock", mutex_timedlock, DEADLINE, mutex_timedlock, NULL),
+	FUNCTION("pthread_mutex_clocklock", mutex_clocklock, DEADLINE, mutex_clocklock, NULL),
+	FUNCTION("pthread_cond_wait", cond_wait, DIRECT, cond_wait, OLD(wait)),
+	FUNCTION("pthread_cond_timedwait", cond_timedwait, DEADLINE, cond_timedwait,
+		 OLD(timedwait)),
+	FUNCTION("pthread_cond_clockwait", cond_clockwait, DEADLINE, cond_clockwait, NULL),
+	FUNCTION("pthread_cond_signal", cond_signal, DIRECT, cond_signal, OLD(signal)),
+	FUNCTION("pthread_cond_broadcast", cond_broadcast, DIRECT, cond_broadcast, OLD(broadcast)),
+	FUNCTION("pthread_cond_destroy", cond_destroy, DEADLINE, cond_destroy, OLD(destroy)),
+	FUNCTION("pthread_create", pthread_create, THROUGH, process_pthread_create, NULL),
+	FUNCTION("thrd_create", thrd_create, THROUGH, process_thrd_create, NULL),
+	FUNCTION("dlmopen", dlmopen, THROUGH, namespace_dlmopen, NULL),
+	FUNCTION("clock_gettime", clock_gettime, THROUGH, NULL, NULL),
+	FUNCTION("prctl", prctl, THROUGH, NULL, NULL),
+	FUNCTION("__register_atfork", register_atfork, THROUGH, NULL, NULL),
+};
+
+#define for_each_function(function)                       \
+	for (const struct function *function = functions; \
+	     (function) < functions + ARRAY_SIZE(functions); (function)++)
+
+/* Programs that were linked before glibc 2.34 may use these names. Not every libc has them. */
+static const struct function aliases[] = {
+	{ .name = "__pthread_mutex_lock", .replacement = mutex_lock },
+	{ .name = "__pthread_mutex_trylock", .replacement = mutex_trylock },
+	{ .name = "__pthread_mutex_unlock", .replacement = mutex_unlock },
+	{ .name = "__pthread_mutex_destroy", .replacement = mutex_destroy },
+};
+
+typedef void *__attribute__((may_alias)) any_function;
+
+static any_function *place_in(struct functions *table, const struct function *function)
 {
-	glibc();
+	return (any_function *)((char *)table + function->offset);
 }
 
-/* Every other handler may lock, so ours must be the last before a fork and the first after it. */
-int __register_atfork(fork_fn *prepare, fork_fn *parent, fork_fn *child, void *object)
+/* Fill @glibc and @glibc_old from @libc, which must not have been redirected. */
+void glibc_find(const struct symbols *libc)
 {
-	glibc();
-	return next_register_atfork(prepare, parent, child, object);
+	for_each_function(function) {
+		void *current = symbols_default(libc, function->name);
+
+		*place_in(&glibc, function) = current;
+		symbols_for_each_version(symbol, libc, function->name) {
+			if (symbol_address(libc, symbol) != current)
+				*place_in(&glibc_old, function) = symbol_address(libc, symbol);
+		}
+	}
 }
 
-/* The holds that the thread took while it was alone name it as FIRST_THREAD. */
-static void before_new_thread(void)
+/* Whether each function is there, and has no version whose behaviour this library lacks. */
+static bool versions_known(void)
 {
-	caller_tid();
-	if (__libc_single_threaded && caller_enter())
-		caller_leave();
+	for_each_function(function) {
+		if (!*place_in(&glibc, function) ||
+		    (function->replacement &&
+		     !*place_in(&glibc_old, function) != !function->old_replacement))
+			return false;
+	}
+	return true;
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),
-			  void *arg)
+static void redirect(const struct symbols *libc, const struct function *function)
 {
-	before_new_thread();
-	return next_pthread_create(thread, attr, fn, arg);
+	void *current = symbols_default(libc, function->name);
+
+	symbols_for_each_version(symbol, libc, function->name) {
+		bool old = function->old_replacement && symbol_address(libc, symbol) != current;
+
+		symbol_redirect(libc, symbol,
+				old ? function->old_replacement : function->replacement);
+	}
 }
 
-EXPORT int thrd_create(thrd_t *thread, thrd_start_t fn, void *arg)
+/*
+ * Make every later look-up in @libc find this library's functions. The copy of libc in another
+ * namespace goes on starting its own threads. Returns NULL, or why nothing was changed.
+ */
+const char *glibc_redirect(const struct symbols *libc, bool own_namespace)
 {
-	before_new_thread();
-	return next_thrd_create(thread, fn, arg);
+	if (!versions_known())
+		return "this glibc has unknown versions of the pthread functions";
+	if (!symbols_set_writable(libc, true))
+		return "mprotect(2) on glibc's symbol table is refused";
+
+	for_each_function(function) {
+		if (function->replacement && (own_namespace || function->route != THROUGH))
+			redirect(libc, function);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+		redirect(libc, &aliases[i]);
+	symbols_set_writable(libc, false);
+	return NULL;
 }
 
+static void *find_next(const struct function *function)
+{
+	void *found = dlsym(RTLD_NEXT, function->name);
+
+	/* Before glibc 2.36, dlsym() finds the older of a function's two versions. */
+	if (!found || found == *place_in(&glibc_old, function))
+		return *place_in(&glibc, function);
+	return found == function->old_replacement ? function->replacement : found;
+}
+
+/* Fill @next. If the preload is @on, libc must have been redirected. */
+void glibc_find_next(bool on)
+{
+	bool clock_faked = dlsym(RTLD_NEXT, "clock_gettime") != (void *)glibc.clock_gettime;
+
+	for_each_function(function) {
+		bool seen = !on || function->route == THROUGH ||
+			    (function->route == DEADLINE && clock_faked);
+
+		*place_in(&next, function) = seen ? find_next(function) : function->replacement;
+	}
+	if (on)
+		return;
+	for_each_function(function) {
+		if (function->route != THROUGH)
+			*place_in(&glibc, function) = *place_in(&next, function);
+	}
+}
+
+/* The core's own mutexes are glibc's. */
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-	return glibc()->mutex_lock(mutex);
+	return glibc.mutex_lock(mutex);
 }
 
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
-	return glibc()->mutex_unlock(mutex);
+	return glibc.mutex_unlock(mutex);
+}
+
+/* A deadline that reaches this library is one that would have reached glibc: it is not faked. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	return glibc.clock_gettime(clock, time);
 }

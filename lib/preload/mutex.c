@@ -8,13 +8,6 @@
 #define out_of_line   __attribute__((noinline))
 #define FAST	      EXPORT __attribute__((aligned(64)))
 
-#define SAME_PLACE(ours, theirs)                                                                \
-	static_assert(offsetof(struct mutex, ours) == offsetof(pthread_mutex_t, __data.theirs), \
-		      #ours)
-
-SAME_PLACE(owner, __owner);
-SAME_PLACE(waiters, __nusers);
-SAME_PLACE(kind, __kind);
 static_assert(sizeof(struct mutex) <= sizeof(pthread_mutex_t), "the mutex fits");
 
 /* A process with one thread needs no domain, no record and no atomic instruction. */
@@ -22,10 +15,12 @@ static_assert(sizeof(struct mutex) <= sizeof(pthread_mutex_t), "the mutex fits")
 
 static always_inline bool lock_alone(struct mutex *mutex)
 {
-	if (unlikely(mutex->lock.word || !caller.tid || (uintptr_t)mutex % sizeof(marklock_t)))
+	u32 tid = caller.tid;
+
+	if (unlikely(mutex->lock.word || tid == NO_TID || !mutex_is_ours(mutex)))
 		return false;
 	mutex->lock.word = HELD_ALONE;
-	mutex_set_owner(mutex, caller.tid);
+	mutex_set_owner(mutex, tid);
 	return true;
 }
 
@@ -38,26 +33,40 @@ static always_inline bool unlock_alone(struct mutex *mutex)
 	return true;
 }
 
-static always_inline bool relock(struct mutex *mutex)
+/* Lock a recursive mutex once more, if its @owner is the caller. */
+static always_inline bool relock(struct mutex *mutex, u32 owner)
 {
-	if ((mutex->kind & ~KIND_NO_ELISION) != PTHREAD_MUTEX_RECURSIVE ||
-	    mutex_owner(mutex) != caller.tid || mutex->nested == UINT32_MAX - 1 ||
-	    (uintptr_t)mutex % sizeof(marklock_t))
+	if ((mutex->kind & ~KIND_NO_ELISION) != PTHREAD_MUTEX_RECURSIVE || owner != caller.tid ||
+	    mutex->nested == UINT32_MAX - 1 || (uintptr_t)mutex % sizeof(marklock_t))
 		return false;
 	mutex->nested++;
 	return true;
 }
 
-/* @mutex may yet turn out to be glibc's. @begun is as for marklock_fast_enter(). */
+/* hold_make_home() for a mutex that has never had one, and so no bias. False for any other. */
+static always_inline bool make_first_home(struct mutex *mutex)
+{
+	if (unlikely(load_relaxed(&mutex->home) || caller.tid == NO_TID || !mutex_is_ours(mutex)))
+		return false;
+	store_relaxed(&mutex->home, mutex);
+	return true;
+}
+
+/*
+ * Lock @mutex if that takes no call. It may yet turn out to be glibc's, as all are while the caller
+ * has no thread ID. @begun is set as by marklock_fast_enter().
+ */
 static always_inline bool lock_fast(struct mutex *mutex, struct marklock_record **begun)
 {
+	u32 owner = mutex_owner(mutex);
+
 	*begun = NULL;
-	if (unlikely(mutex_owner(mutex)))
-		return relock(mutex);
-	if (unlikely(mutex->kind & ~KIND_OURS))
-		return false;
+	if (unlikely(owner))
+		return relock(mutex, owner);
 	if (unlikely(__libc_single_threaded) && likely(lock_alone(mutex)))
 		return true;
+	if (unlikely(!mutex_at_home(mutex)) && !make_first_home(mutex))
+		return false;
 	if (unlikely(marklock_record_of(&mutex->lock)->key ||
 		     !marklock_fast_enter(&mutex->lock, begun)))
 		return false;
@@ -65,7 +74,7 @@ static always_inline bool lock_fast(struct mutex *mutex, struct marklock_record 
 	return true;
 }
 
-/* @limit is NULL to try. */
+/* The general lock of a mutex that is on marklock. @limit is NULL to try. */
 static out_of_line int lock_ours(struct mutex *mutex, const struct limit *limit, const void *site)
 {
 	u32 tid = caller_tid();
@@ -73,7 +82,7 @@ static out_of_line int lock_ours(struct mutex *mutex, const struct limit *limit,
 	int err;
 
 	if (owner == tid && (mutex->kind & KIND_TYPE) == PTHREAD_MUTEX_RECURSIVE)
-		return relock(mutex) ? 0 : EAGAIN;
+		return relock(mutex, owner) ? 0 : EAGAIN;
 	if (owner && !limit)
 		return EBUSY;
 	if (owner == tid && mutex_checked(mutex))
@@ -81,15 +90,16 @@ static out_of_line int lock_ours(struct mutex *mutex, const struct limit *limit,
 	if (__libc_single_threaded && lock_alone(mutex))
 		return 0;
 
+	hold_make_home(mutex);
 	err = limit ? hold_await(mutex, limit, site) : hold_try(mutex, site);
 	if (!err)
 		mutex_set_owner(mutex, tid);
 	return err;
 }
 
-/* A first use, a lapsed bias, or an inflated mutex that nobody holds. */
-static always_inline bool lock_quickly(struct mutex *mutex, struct marklock_record *begun,
-				       const void *site)
+/* Go on from lock_fast(), for a first use, a lapsed bias, or an inflated mutex that is free. */
+static always_inline bool lock_semifast(struct mutex *mutex, struct marklock_record *begun,
+					const void *site)
 {
 	if (unlikely(!begun || ml_semifast_enter(&mutex->lock, begun, ML_SEMIFAST_ONLY, site)))
 		return false;
@@ -102,33 +112,34 @@ static out_of_line int lock_slowly(pthread_mutex_t *mutex, struct marklock_recor
 {
 	static const struct limit never;
 
-	if (lock_quickly((struct mutex *)mutex, begun, site))
+	if (lock_semifast((struct mutex *)mutex, begun, site))
 		return 0;
-	return mutex_of(mutex) ? lock_ours(mutex_of(mutex), &never, site) :
-				 glibc()->mutex_lock(mutex);
+	return mutex_of(mutex) ? lock_ours(mutex_of(mutex), &never, site) : glibc.mutex_lock(mutex);
 }
 
 static out_of_line int trylock_slowly(pthread_mutex_t *mutex, struct marklock_record *begun,
 				      const void *site)
 {
-	if (lock_quickly((struct mutex *)mutex, begun, site))
+	if (lock_semifast((struct mutex *)mutex, begun, site))
 		return 0;
 	return mutex_of(mutex) ? lock_ours(mutex_of(mutex), NULL, site) :
-				 glibc()->mutex_trylock(mutex);
+				 glibc.mutex_trylock(mutex);
 }
 
-static int lock_until(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *time,
+/* The preload must be on. */
+static int lock_until(pthread_mutex_t *pthread_mutex, clockid_t clock, const struct timespec *time,
 		      const void *site)
 {
+	struct mutex *mutex = (struct mutex *)pthread_mutex;
 	struct marklock_record *begun;
 
-	if (!mutex_of(mutex))
-		return glibc()->mutex_clocklock(mutex, clock, time);
+	if (!mutex_is_ours(mutex))
+		return glibc.mutex_clocklock(pthread_mutex, clock, time);
 	if (!clock_supported(clock))
 		return EINVAL;
-	if (lock_fast(mutex_of(mutex), &begun) || lock_quickly(mutex_of(mutex), begun, site))
+	if (lock_fast(mutex, &begun) || lock_semifast(mutex, begun, site))
 		return 0;
-	return lock_ours(mutex_of(mutex), &(struct limit){ clock, time }, site);
+	return lock_ours(mutex, &(struct limit){ clock, time }, site);
 }
 
 FAST int pthread_mutex_lock(pthread_mutex_t *mutex)
@@ -149,15 +160,29 @@ FAST int pthread_mutex_trylock(pthread_mutex_t *mutex)
 	return trylock_slowly(mutex, begun, __builtin_return_address(0));
 }
 
-EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
+int mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
 {
 	return lock_until(mutex, CLOCK_REALTIME, time, __builtin_return_address(0));
+}
+
+int mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *time)
+{
+	return lock_until(mutex, clock, time, __builtin_return_address(0));
+}
+
+EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
+{
+	if (preload_on() && likely(next.mutex_timedlock == mutex_timedlock))
+		return lock_until(mutex, CLOCK_REALTIME, time, __builtin_return_address(0));
+	return next.mutex_timedlock(mutex, time);
 }
 
 EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
 				   const struct timespec *time)
 {
-	return lock_until(mutex, clock, time, __builtin_return_address(0));
+	if (preload_on() && likely(next.mutex_clocklock == mutex_clocklock))
+		return lock_until(mutex, clock, time, __builtin_return_address(0));
+	return next.mutex_clocklock(mutex, clock, time);
 }
 
 static out_of_line int unlock_slowly(pthread_mutex_t *pthread_mutex)
@@ -165,7 +190,7 @@ static out_of_line int unlock_slowly(pthread_mutex_t *pthread_mutex)
 	struct mutex *mutex = mutex_of(pthread_mutex);
 
 	if (!mutex)
-		return glibc()->mutex_unlock(pthread_mutex);
+		return glibc.mutex_unlock(pthread_mutex);
 	if (mutex_owner(mutex) != caller_tid() && mutex_checked(mutex))
 		return EPERM;
 	if (mutex->nested)
@@ -175,12 +200,12 @@ static out_of_line int unlock_slowly(pthread_mutex_t *pthread_mutex)
 	return 0;
 }
 
-/* The caller is the owner. */
+/* The caller is the owner, so it has a thread ID, and so the preload is on. */
 static always_inline int unlock_nested(pthread_mutex_t *mutex)
 {
-	if (unlikely(!mutex_of(mutex)))
+	if (unlikely(!mutex_is_ours((struct mutex *)mutex)))
 		return unlock_slowly(mutex);
-	mutex_of(mutex)->nested--;
+	((struct mutex *)mutex)->nested--;
 	return 0;
 }
 
@@ -228,10 +253,11 @@ EXPORT int pthread_mutex_destroy(pthread_mutex_t *pthread_mutex)
 	struct mutex *mutex = mutex_of(pthread_mutex);
 
 	if (unlikely(!mutex))
-		return glibc()->mutex_destroy(pthread_mutex);
+		return glibc.mutex_destroy(pthread_mutex);
 	if (mutex_owner(mutex) || load_relaxed(&mutex->waiters))
 		return EBUSY;
 	mutex->kind = KIND_DESTROYED;
+	mutex->home = NULL;
 	return 0;
 }
 
@@ -239,7 +265,9 @@ EXPORT int pthread_mutex_destroy(pthread_mutex_t *pthread_mutex)
 	int name(pthread_mutex_t *mutex) __attribute__((alias(#of), nonnull, nothrow))
 
 ALIAS(mutex_lock, pthread_mutex_lock);
+ALIAS(mutex_trylock, pthread_mutex_trylock);
 ALIAS(mutex_unlock, pthread_mutex_unlock);
+ALIAS(mutex_destroy, pthread_mutex_destroy) __attribute__((leaf));
 
 /* Programs that were linked before glibc 2.34 may use these names. */
 EXPORT ALIAS(__pthread_mutex_lock, pthread_mutex_lock);

@@ -175,7 +175,7 @@ a_static_program_gets_a_remark() {
 	"${CC:-cc}" -static -o "$tmp/static" -x c - <<<'int main(void) { return 3; }'
 	PATH=$PATH:$tmp exits 3 marklock run --report static
 	grep -q 'static is linked statically' "$tmp/err"
-	grep -q 'no process loaded the preload' "$tmp/err"
+	grep -q 'no process ran on the preload' "$tmp/err"
 }
 
 # The program has closed its stderr and dies of a signal, under a shell.

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* The report of `marklock run --report`, from the tally that the preload library has filled. */
+/* The report of `marklock run --report`, from the file that the preload library has filled. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../../lib/preload/tally.h"
+#include "../../../lib/preload/report.h"
 #include "run/run.h"
 #include "util/fail.h"
 #include "util/symbols.h"
@@ -17,31 +18,31 @@
 
 /* One mutex of one process, with its call stacks. */
 struct contended {
-	struct tally_entry sum;
-	struct tally_entry *sites;
+	struct report_entry sum;
+	struct report_entry *sites;
 	size_t nr_sites;
 };
 
-const struct tally *run_tally_create(int *descriptor)
+const struct report *run_report_create(int *descriptor)
 {
 	int lowest = memfd_create("marklock-report", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	/* Out of the way of the standard descriptors, which may be closed. */
 	int fd = fcntl(lowest, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	struct tally *tally = MAP_FAILED;
+	struct report *report = MAP_FAILED;
 	char path[64];
 
 	close(lowest);
 	*descriptor = fd;
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
-	if (fd >= 0 && !ftruncate(fd, sizeof(*tally)) &&
+	if (fd >= 0 && !ftruncate(fd, REPORT_SIZE) &&
 	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) && !access(path, W_OK))
-		tally = mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (tally == MAP_FAILED || setenv(TALLY_VARIABLE, path, 1)) {
+		report = mmap(NULL, REPORT_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (report == MAP_FAILED || setenv(REPORT_VARIABLE, path, 1)) {
 		remark("cannot make %s for the report: %m", path);
 		return NULL;
 	}
-	tally->magic = TALLY_MAGIC;
-	return tally;
+	report->magic = REPORT_MAGIC;
+	return report;
 }
 
 static int compare(uint64_t left, uint64_t right)
@@ -49,14 +50,14 @@ static int compare(uint64_t left, uint64_t right)
 	return (left > right) - (left < right);
 }
 
-static int by_mutex(const struct tally_entry *left, const struct tally_entry *right)
+static int by_mutex(const struct report_entry *left, const struct report_entry *right)
 {
 	return compare(left->image, right->image) ?: compare(left->address, right->address);
 }
 
 static int by_mutex_and_stack(const void *a, const void *b)
 {
-	const struct tally_entry *left = a, *right = b;
+	const struct report_entry *left = a, *right = b;
 
 	return by_mutex(left, right) ?: compare(left->hash, right->hash);
 }
@@ -64,13 +65,13 @@ static int by_mutex_and_stack(const void *a, const void *b)
 /* The dearest first. A lock that never returned has no time, and comes before any that has. */
 static int by_cost(const void *a, const void *b)
 {
-	const struct tally_entry *left = a, *right = b;
+	const struct report_entry *left = a, *right = b;
 
 	return compare(!!right->unfinished, !!left->unfinished) ?:
 		       compare(right->total_ns, left->total_ns);
 }
 
-static void add(struct tally_entry *sum, const struct tally_entry *entry)
+static void add(struct report_entry *sum, const struct report_entry *entry)
 {
 	sum->count += entry->count;
 	sum->total_ns += entry->total_ns;
@@ -79,32 +80,41 @@ static void add(struct tally_entry *sum, const struct tally_entry *entry)
 		sum->longest_ns = entry->longest_ns;
 }
 
-/* Processes that the program has left behind may still be counting. */
-static struct tally_entry *copy_entries(const struct tally *tally, size_t *count)
+/* What @link leads to, or NULL unless that is @size aligned bytes in the file. */
+static const void *follow(const struct report *report, uint64_t link, size_t size)
 {
-	uint64_t used = __atomic_load_n(&tally->nr_entries, __ATOMIC_RELAXED);
-	struct tally_entry *entries;
+	if (!link || link % sizeof(link) || link > REPORT_SIZE - size)
+		return NULL;
+	return (const char *)report + link;
+}
 
-	if (used > TALLY_ENTRIES)
-		used = TALLY_ENTRIES;
-	entries = must(calloc(used + 1, sizeof(*entries)));
+/* Processes that the program has left behind may still be counting. */
+static struct report_entry *copy_entries(const struct report *report, size_t *count)
+{
+	/* Pairs with the compare-and-swap that added the entry, and so with what was stored in it. */
+	uint64_t link = __atomic_load_n(&report->newest_entry, __ATOMIC_ACQUIRE);
+	uint64_t used = __atomic_load_n(&report->used, __ATOMIC_RELAXED);
+	size_t most = (used < REPORT_SIZE ? used : REPORT_SIZE) / sizeof(struct report_entry);
+	struct report_entry *entries = must(calloc(most + 1, sizeof(*entries)));
+	const struct report_entry *entry;
+
 	*count = 0;
-	for (size_t i = 0; i < used; i++) {
-		/* Pairs with the release in tally_begin(). */
-		if (__atomic_load_n(&tally->entries[i].count, __ATOMIC_ACQUIRE))
-			entries[(*count)++] = tally->entries[i];
+	for (; most && (entry = follow(report, link, sizeof(*entry))); most--) {
+		entries[*count] = *entry;
+		link = entries[*count].older;
+		*count += !!entries[*count].count;
 	}
 	return entries;
 }
 
 /* Returns the number of @mutexes, whose sites lie in @entries. */
-static size_t group(struct tally_entry *entries, size_t count, struct contended *mutexes)
+static size_t group(struct report_entry *entries, size_t count, struct contended *mutexes)
 {
 	struct contended *mutex = NULL;
-	struct tally_entry *site = NULL;
+	struct report_entry *site = NULL;
 
 	qsort(entries, count, sizeof(*entries), by_mutex_and_stack);
-	for (struct tally_entry *entry = entries; entry != entries + count; entry++) {
+	for (struct report_entry *entry = entries; entry != entries + count; entry++) {
 		if (!mutex || by_mutex(&mutex->sum, entry)) {
 			mutex = mutex ? mutex + 1 : mutexes;
 			site = entry;
@@ -123,13 +133,15 @@ static size_t group(struct tally_entry *entries, size_t count, struct contended 
 }
 
 /* NULL for an address that is in no file. */
-static const struct symbol *symbol_of(const struct tally *tally, struct tally_place place)
+static const struct symbol *symbol_of(const struct report *report, struct report_place place)
 {
+	const struct report_object *object = follow(report, place.object,
+						    sizeof(*object) + PATH_MAX);
 	char path[PATH_MAX];
 
-	if (!place.object || place.object > TALLY_OBJECTS)
+	if (!object)
 		return NULL;
-	snprintf(path, sizeof(path), "%.*s", PATH_MAX - 1, tally->objects[place.object - 1]);
+	snprintf(path, sizeof(path), "%.*s", PATH_MAX - 1, object->path);
 	return symbol_at(path, place.address);
 }
 
@@ -145,7 +157,7 @@ static void print_symbol(const struct symbol *symbol)
 	}
 }
 
-static void print_cost(const struct tally_entry *entry)
+static void print_cost(const struct report_entry *entry)
 {
 	fprintf(stderr, "%" PRIu64 " contended, %s blocked, longest %s", entry->count,
 		duration_text(entry->total_ns).text, duration_text(entry->longest_ns).text);
@@ -154,14 +166,14 @@ static void print_cost(const struct tally_entry *entry)
 	fputc('\n', stderr);
 }
 
-static void print_site(const struct tally *tally, const struct tally_entry *site)
+static void print_site(const struct report *report, const struct report_entry *site)
 {
 	fputs("    ", stderr);
 	print_cost(site);
-	for (int i = 0; i < TALLY_FRAMES && site->frames[i].address; i++) {
+	for (int i = 0; i < REPORT_FRAMES && site->frames[i].address; i++) {
 		/* A return address may belong to the line after the call. */
-		struct tally_place call = { site->frames[i].address - 1, site->frames[i].object };
-		const struct symbol *symbol = symbol_of(tally, call);
+		struct report_place call = { site->frames[i].address - 1, site->frames[i].object };
+		const struct symbol *symbol = symbol_of(report, call);
 
 		if (!symbol)
 			fprintf(stderr, "        %#" PRIx64 "\n", call.address);
@@ -173,9 +185,9 @@ static void print_site(const struct tally *tally, const struct tally_entry *site
 	}
 }
 
-static void print_mutex(const struct tally *tally, struct contended *mutex)
+static void print_mutex(const struct report *report, struct contended *mutex)
 {
-	const struct symbol *symbol = symbol_of(tally, mutex->sum.mutex);
+	const struct symbol *symbol = symbol_of(report, mutex->sum.mutex);
 
 	fprintf(stderr, "\nmutex %#" PRIx64, mutex->sum.address);
 	if (symbol) {
@@ -191,15 +203,15 @@ static void print_mutex(const struct tally *tally, struct contended *mutex)
 
 	qsort(mutex->sites, mutex->nr_sites, sizeof(*mutex->sites), by_cost);
 	for (size_t i = 0; i < mutex->nr_sites && i < SITES_SHOWN; i++)
-		print_site(tally, &mutex->sites[i]);
+		print_site(report, &mutex->sites[i]);
 	if (mutex->nr_sites > SITES_SHOWN)
 		fprintf(stderr, "    and %zu more\n", mutex->nr_sites - SITES_SHOWN);
 }
 
-void run_tally_print(const struct tally *tally, uint64_t top)
+void run_report_print(const struct report *report, uint64_t top)
 {
 	size_t nr_entries, nr_mutexes;
-	struct tally_entry *entries = copy_entries(tally, &nr_entries);
+	struct report_entry *entries = copy_entries(report, &nr_entries);
 	struct contended *mutexes = must(calloc(nr_entries + 1, sizeof(*mutexes)));
 
 	nr_mutexes = group(entries, nr_entries, mutexes);
@@ -207,18 +219,17 @@ void run_tally_print(const struct tally *tally, uint64_t top)
 	if (top > nr_mutexes)
 		top = nr_mutexes;
 
-	if (!tally->nr_images)
-		remark("no report, as no process loaded the preload library");
+	if (!report->nr_images)
+		remark("no report, as no process ran on the preload library");
 	else if (!nr_mutexes)
 		remark("no mutex was contended");
 	else
 		remark("the most contended mutexes, %" PRIu64 " of %zu", top, nr_mutexes);
-	if (tally->dropped)
-		remark("%" PRIu64
-		       " contended locks are left out, as the table of %u call stacks was full",
-		       tally->dropped, TALLY_ENTRIES);
+	if (report->dropped)
+		remark("%" PRIu64 " contended locks are left out, for lack of room",
+		       report->dropped);
 	for (size_t i = 0; i < top; i++)
-		print_mutex(tally, &mutexes[i]);
+		print_mutex(report, &mutexes[i]);
 	free(mutexes);
 	free(entries);
 }

@@ -91,6 +91,21 @@ static bool set_preload(const char *path)
 	return true;
 }
 
+/* The library says the same to AddressSanitizer, unless the program has defaults of its own. */
+static void allow_preload_under_asan(void)
+{
+	static const char option[] = "verify_asan_link_order=0";
+	const char *others = getenv("ASAN_OPTIONS") ?: "";
+	char *list;
+
+	if (strstr(others, option))
+		return;
+	if (asprintf(&list, "%s%s%s", option, *others ? ":" : "", others) < 0 ||
+	    setenv("ASAN_OPTIONS", list, 1))
+		must(NULL);
+	free(list);
+}
+
 static int execute(char **program)
 {
 	int error;
@@ -152,12 +167,12 @@ static int end_like(int status)
 static int execute_and_report(const struct run_options *options)
 {
 	int status, fd;
-	const struct tally *tally = run_tally_create(&fd);
+	const struct report *report = run_report_create(&fd);
 	pid_t parent = getpid(), child;
 	sighandler_t on_child;
 	sigset_t all, mask;
 
-	if (!tally)
+	if (!report)
 		return STATUS_CANNOT_START;
 
 	on_child = signal(SIGCHLD, SIG_DFL);
@@ -182,7 +197,7 @@ static int execute_and_report(const struct run_options *options)
 	close_range(STDERR_FILENO + 1, fd - 1, 0);
 	closefrom(fd + 1);
 	status = supervise(child, &all);
-	run_tally_print(tally, options->top);
+	run_report_print(report, options->top);
 	return end_like(status);
 }
 
@@ -220,6 +235,7 @@ int run_main(int argc, char **argv)
 	free(preload);
 	if (!ready)
 		return STATUS_CANNOT_START;
+	allow_preload_under_asan();
 	run_check_program(*options.program);
 	return options.report ? execute_and_report(&options) : execute(options.program);
 }

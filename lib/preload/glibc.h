@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* The functions that this library stands in for, and what it has learned of their objects. */
+#ifndef PRELOAD_GLIBC_H
+#define PRELOAD_GLIBC_H
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <threads.h>
+
+#include "base/base.h"
+#include "preload/symbols.h"
+
+#define LIBC_SONAME "libc.so.6"
+
+#pragma GCC visibility push(hidden)
+
+typedef void fork_fn(void);
+
+struct functions {
+	__typeof__(pthread_mutex_lock) *mutex_lock, *mutex_trylock, *mutex_unlock, *mutex_destroy;
+	__typeof__(pthread_mutex_timedlock) *mutex_timedlock;
+	__typeof__(pthread_mutex_clocklock) *mutex_clocklock;
+	__typeof__(pthread_cond_wait) *cond_wait;
+	__typeof__(pthread_cond_timedwait) *cond_timedwait;
+	__typeof__(pthread_cond_clockwait) *cond_clockwait;
+	__typeof__(pthread_cond_signal) *cond_signal, *cond_broadcast, *cond_destroy;
+	__typeof__(pthread_create) *pthread_create;
+	__typeof__(thrd_create) *thrd_create;
+	__typeof__(clock_gettime) *clock_gettime;
+	__typeof__(dlmopen) *dlmopen;
+	int (*prctl)(int option, ...);
+	int (*register_atfork)(fork_fn *prepare, fork_fn *parent, fork_fn *child, void *object);
+};
+
+/*
+ * glibc.c. All three are valid after preload_on().
+ *
+ * @glibc serves the mutexes and conditions that are not on marklock: it has libc's own functions,
+ * or while the preload is off those of the next library. @next is where a call goes that the
+ * libraries after this one must see. It may come back through libc's symbol table.
+ * @glibc_old has the versions from before glibc 2.3.2, where there are any.
+ */
+extern struct functions glibc, next, glibc_old;
+
+void glibc_find(const struct symbols *libc);
+const char *glibc_redirect(const struct symbols *libc, bool own_namespace);
+void glibc_find_next(bool on);
+
+/* layout.c */
+struct cond_flag {
+	size_t word; /* the index of a 32-bit word in a pthread_cond_t */
+	u32 mask;
+};
+
+extern struct cond_flag cond_shared, cond_monotonic;
+
+const char *layout_learn(const struct symbols *libc);
+
+static inline u32 cond_flag(const pthread_cond_t *cond, const struct cond_flag *flag)
+{
+	typedef u32 __attribute__((may_alias)) word_t;
+
+	return load_relaxed((const word_t *)cond + flag->word) & flag->mask;
+}
+
+#pragma GCC visibility pop
+
+#endif /* PRELOAD_GLIBC_H */
