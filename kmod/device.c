@@ -51,8 +51,10 @@ static int do_attach(struct marklock_attach *args, struct marklock_attach __user
 
 static int do_detach(struct ml_member *member, const struct marklock_detach *args)
 {
-	if (args->flags || args->padding)
+	if ((args->flags & ~MARKLOCK_DETACH_CLOSE) || args->padding)
 		return -EINVAL;
+	if ((args->flags & MARKLOCK_DETACH_CLOSE) && ml_member_close_process(member))
+		return -EINTR;
 
 	ml_task_detach(member);
 	return 0;

@@ -45,7 +45,7 @@ struct ml_domain_key {
 struct ml_domain {
 	struct ml_domain_key key;
 	u64 id;
-	/* One for all @users together, one for each run of @alert, one for each reader of /proc. */
+	/* One for all @users together; one for each closed member, run of @alert and reader. */
 	refcount_t refs;
 	struct work_struct alert;
 
@@ -100,7 +100,6 @@ struct ml_member {
 	u64 id;	  /* chosen by the library */
 	u64 slot; /* the user address of its struct marklock_slot, or 0 */
 	u64 data_offset;
-	struct file *file;    /* pins a shared domain's inode */
 	struct mm_struct *mm; /* pins a private domain's key, and is where /proc looks */
 
 	/* Only the task uses these. */
@@ -109,6 +108,8 @@ struct ml_member {
 
 	/* Under domain->lock. */
 	struct rb_node by_id;
+	struct file *file; /* pins a shared domain's inode */
+	bool closed;	   /* it has given up @file, and is no user of the domain any more */
 	struct ml_monitor *monitor; /* on which it last parked */
 	struct ml_blocking blocking;
 	struct rb_node queued;
@@ -215,6 +216,7 @@ void ml_alerts_exit(void);
 struct ml_member *ml_member_create(const struct marklock_attach *args);
 void ml_member_free(struct ml_member *member);
 int ml_member_join(struct ml_member *member);
+int ml_member_close_process(struct ml_member *member);
 void ml_member_leave(struct ml_member *member, unsigned int *alert_budget);
 
 /* task.c */

@@ -104,7 +104,10 @@ free:
 /* Free a member that is not in its domain's set. Does not sleep. */
 void ml_member_free(struct ml_member *member)
 {
-	ml_domain_put(member->domain);
+	if (member->closed)
+		ml_domain_unref(member->domain);
+	else
+		ml_domain_put(member->domain);
 	member_unpin(member);
 	kfree(member->spare_monitor);
 	kfree(member);
@@ -124,6 +127,51 @@ int ml_member_join(struct ml_member *member)
 	ml_stat_add(ML_STAT_THREADS, 1);
 	trace_marklock_attach(member);
 	return 0;
+}
+
+struct closing {
+	const struct mm_struct *mm;
+	unsigned int count;
+};
+
+static bool close_member(struct ml_member *member, void *data)
+{
+	struct closing *closing = data;
+
+	if (member->mm != closing->mm || !member->file)
+		return false;
+	fput(member->file);
+	member->file = NULL;
+	member->closed = true;
+	refcount_inc(&member->domain->refs);
+	closing->count++;
+	return false;
+}
+
+/*
+ * Make the members of @member's process give up the file. They stay in the domain, since one
+ * may be in a request, but they no longer keep it in the table, where its key could be reused.
+ * Returns 0, or -EINTR if the caller is being killed.
+ */
+int ml_member_close_process(struct ml_member *member)
+{
+	struct closing closing = { .mm = member->mm };
+	struct ml_domain *domain = member->domain;
+	struct file *file;
+	int err;
+
+	/* The key must outlast the puts below, and another closer can take @member's own file. */
+	spin_lock(&domain->lock);
+	file = member->file ? get_file(member->file) : NULL;
+	spin_unlock(&domain->lock);
+	if (!file)
+		return 0;
+
+	err = ml_domain_walk(domain, close_member, &closing);
+	while (closing.count--)
+		ml_domain_put(domain);
+	fput(file);
+	return err;
 }
 
 /*

@@ -48,7 +48,7 @@ static bool admit(struct ml_member *member, void *data)
 	struct admission *admission = data;
 	pid_t process = task_tgid_vnr(member->task);
 
-	if (!process || !may_see(admission->reader, member))
+	if (!process || member->closed || !may_see(admission->reader, member))
 		return false;
 	admission->process = process;
 	admission->region = member->file ? get_file(member->file) : NULL;
@@ -72,7 +72,7 @@ static bool copy_member(struct ml_member *member, void *data)
 	struct ml_domain_snapshot *copy = data;
 	struct ml_thread_snapshot *thread = &copy->threads[copy->nr_threads];
 
-	if (ml_member_exiting(member))
+	if (ml_member_exiting(member) || member->closed)
 		return false;
 
 	mmgrab(member->mm);

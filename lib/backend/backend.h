@@ -106,6 +106,5 @@ bool ml_membarrier_machine(void);
 /* device.c */
 int ml_device_open(void);
 long ml_device_request(unsigned long command, void *args);
-long ml_device_invalid_request(void);
 
 #endif /* ML_BACKEND_H */

@@ -36,17 +36,11 @@ static long request_on(int fd, unsigned long command, void *args)
 	return ml_syscall(__NR_ioctl, fd, (long)command, (long)args, 0, 0, 0);
 }
 
-/* A module that speaks this version answers with -EINVAL. */
-static long invalid_request_on(int fd)
-{
-	struct marklock_attach nobody = { .version = MARKLOCK_ABI_VERSION };
-
-	return request_on(fd, MARKLOCK_IOC_ATTACH, &nobody);
-}
-
 /* Returns 0 if the module answers on the new descriptor @fd, or an errno. */
 static int device_check(int fd)
 {
+	/* A module that speaks this version refuses it with EINVAL. */
+	struct marklock_attach nobody = { .version = MARKLOCK_ABI_VERSION };
 	long result;
 
 	/* Under a filter of the program's own, the device is opened only where it is required. */
@@ -54,7 +48,7 @@ static int device_check(int fd)
 		return EPERM;
 	if (!is_device(fd))
 		return EPERM;
-	result = invalid_request_on(fd);
+	result = request_on(fd, MARKLOCK_IOC_ATTACH, &nobody);
 	if (result == -EINVAL)
 		return 0;
 	return result < 0 ? (int)-result : ENOTTY;
@@ -113,12 +107,4 @@ long ml_device_request(unsigned long command, void *args)
 		result = fd < 0 ? fd : request_on(fd, command, args);
 	}
 	return result;
-}
-
-/* Make a request that the module refuses with -EINVAL, to learn whether requests reach it. */
-long ml_device_invalid_request(void)
-{
-	int fd = device_get();
-
-	return fd < 0 ? fd : invalid_request_on(fd);
 }

@@ -53,9 +53,9 @@ static u64 attach_briefly(const struct ml_domain *domain)
 }
 
 /* If this fails, the thread's exit does the same. */
-static void detach_from(u64 handle)
+static void detach_from(u64 handle, u32 flags)
 {
-	struct marklock_detach args = { .domain = handle };
+	struct marklock_detach args = { .domain = handle, .flags = flags };
 
 	ml_device_request(MARKLOCK_IOC_DETACH, &args);
 }
@@ -76,7 +76,7 @@ static long request_as_stand_in(const struct ml_domain *domain, unsigned long co
 		return -ENOENT;
 	*args = handle;
 	result = ml_device_request(command, args);
-	detach_from(handle);
+	detach_from(handle, 0);
 	return result;
 }
 
@@ -122,7 +122,15 @@ static int module_attach(struct ml_member *me)
 static void module_detach(struct ml_member *me)
 {
 	if (me->handle && !shunned(me->domain))
-		detach_from(me->handle);
+		detach_from(me->handle, 0);
+}
+
+static void module_close(struct ml_domain *domain)
+{
+	u64 handle = attach_briefly(domain);
+
+	if (handle)
+		detach_from(handle, MARKLOCK_DETACH_CLOSE);
 }
 
 /* Returns a verdict of park(), or another errno. */
@@ -150,11 +158,13 @@ static int park_in_module(struct ml_member *me, const struct ml_sleep *sleep)
 /* Whether @verdict came from the module. A filter can answer with any errno, at once. */
 static bool verdict_is_real(struct ml_member *me, const struct ml_sleep *sleep, int verdict)
 {
+	struct marklock_park invalid = { .flags = UINT32_MAX };
+
 	if (verdict && verdict != EAGAIN && verdict != EINTR && verdict != ETIMEDOUT &&
 	    verdict != EOWNERDEAD)
 		return false;
 	return !ml_sleep_undisturbed(me, sleep) || ml_now() >= sleep->until ||
-	       ml_device_invalid_request() == -EINVAL;
+	       try_request(me, MARKLOCK_IOC_PARK, &invalid.domain) == -EINVAL;
 }
 
 static int module_park(struct ml_member *me, const struct ml_sleep *sleep)
@@ -264,6 +274,7 @@ const struct ml_backend ml_module_backend = {
 	.id = MARKLOCK_BACKEND_MODULE,
 	.attach = module_attach,
 	.detach = module_detach,
+	.close = module_close,
 	.park = module_park,
 	.unpark = module_unpark,
 	.choose = module_choose,

@@ -124,6 +124,9 @@ static void fill(struct worker *w, int which, unsigned int place, union request 
 		if (place == DOMAINS - 1)
 			r->attach.flags = 0;
 		break;
+	case DETACH:
+		r->detach.flags = below(w, 4) ? 0 : MARKLOCK_DETACH_CLOSE;
+		break;
 	case PARK:
 		fill_park(w, &r->park);
 		break;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What ends a membership and what does not, and when the module can be unloaded. */
 #include <kselftest_harness.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 
 #include "kmod/device.h"
@@ -208,6 +209,41 @@ TEST(attached_thread_pins_the_module)
 
 	open_domain();
 	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
+}
+
+static void *stay_and_detach(void *arg)
+{
+	stay(arg);
+	require(!detach(domain));
+	return arg;
+}
+
+/* A flock lasts for as long as anything keeps its open file. */
+TEST(closing_takes_the_file_from_idle_threads)
+{
+	struct marklock_detach closing = { .flags = MARKLOCK_DETACH_CLOSE };
+	pthread_t idle;
+	char path[64];
+	int other;
+
+	open_domain();
+	closing.domain = domain;
+	go = shared_memory(sizeof(*go));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", memory_fd);
+	other = open(path, O_RDWR | O_CLOEXEC);
+	ASSERT_EQ(0, flock(memory_fd, LOCK_EX));
+	ASSERT_EQ(0, pthread_create(&idle, NULL, stay_and_detach, NULL));
+	AWAIT(state_of(VICTIM) != MARKLOCK_THREAD_GONE);
+
+	require(!munmap(memory, 2 * PAGE) && !close(memory_fd));
+	ASSERT_EQ(-1, flock(other, LOCK_EX | LOCK_NB));
+	ASSERT_EQ(0, request(MARKLOCK_IOC_DETACH, &closing));
+	EXPECT_EQ(0, flock(other, LOCK_EX | LOCK_NB));
+	EXPECT_EQ(0, module_stat("domains"));
+
+	*go = true;
+	ASSERT_EQ(0, pthread_join(idle, NULL));
+	EXPECT_TRUE(module_is_idle());
 }
 
 TEST_HARNESS_MAIN

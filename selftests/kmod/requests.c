@@ -95,7 +95,8 @@ TEST(unknown_flag)
 			EXPECT_REFUSED(EINVAL, WAKE, wake.flags, bit);
 		if (bit > MARKLOCK_HANDSHAKE_DOMAIN)
 			EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.flags, bit);
-		EXPECT_REFUSED(EINVAL, DETACH, detach.flags, bit);
+		if (bit > MARKLOCK_DETACH_CLOSE)
+			EXPECT_REFUSED(EINVAL, DETACH, detach.flags, bit);
 		EXPECT_REFUSED(EINVAL, NOTIFY, notify.flags, bit);
 		EXPECT_REFUSED(EINVAL, QUERY, query.flags, bit);
 		EXPECT_REFUSED(EINVAL, REPORT, report.flags, bit);

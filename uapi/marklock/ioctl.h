@@ -31,6 +31,9 @@ struct marklock_attach {
 	__aligned_u64 data_offset; /* of a region's data, from which its locks are counted */
 };
 
+/* The process has closed the region: its other threads no longer keep the file open. */
+#define MARKLOCK_DETACH_CLOSE 1U
+
 struct marklock_detach {
 	__aligned_u64 domain;
 	__u32 flags;
