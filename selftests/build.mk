@@ -69,7 +69,7 @@ PEER32_OBJS := $(patsubst %.c,$(BUILD)/obj/peer32/%.o,$(LIB_SRCS) $(PEER_SRCS) \
 	selftests/support/support.c)
 
 $(PEER32_ROOT):
-	@selftests/vm/fetch $@ files $(PEER32_ARCH) linux-libc-dev liburcu-dev systemtap-sdt-dev
+	@selftests/vm/fetch $@ files $(PEER32_ARCH) linux-libc-dev systemtap-sdt-dev
 
 $(PEER32_OBJS): $(BUILD)/obj/peer32/%.o: %.c | $(PEER32_ROOT) need-build need-test
 	$(call step,CC) $(PEER32_CC) $(ML_CPPFLAGS) -iquote selftests $(UNSANITIZED_CFLAGS) \
@@ -79,8 +79,7 @@ $(PEER32_OBJS): $(BUILD)/obj/peer32/%.o: %.c | $(PEER32_ROOT) need-build need-te
 -include $(wildcard $(PEER32_OBJS:.o=.d))
 
 $(BUILD)/selftests/compat-peer32: $(PEER32_OBJS)
-	$(call step,LD) $(PEER32_CC) -static $(UNSANITIZED_CFLAGS) -o $@ $^ \
-		-L$(PEER32_ROOT)/usr/lib/$(PEER32_TRIPLET) -lurcu-bp -lurcu-common
+	$(call step,LD) $(PEER32_CC) -static $(UNSANITIZED_CFLAGS) -o $@ $^
 
 $(BUILD)/selftests/compat-peer64: $(call test_objs,$(PEER_SRCS)) $(SUPPORT) $(LIB_SO)
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(TEST_LINK)

@@ -17,19 +17,19 @@ test-clang: $(HARNESS) $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-tools need-vm
 	@$(call run_port,$(BUILD)/clang,$(PORTED)) host $(KERNEL)
 
 MUSL_ROOT := $(CACHE)/root/musl
-MUSL_SOURCES := $(addprefix $(CACHE)/source/,liburcu libseccomp)
+SECCOMP_SOURCE := $(CACHE)/source/libseccomp
 
-$(MUSL_SOURCES): | need-musl
+$(SECCOMP_SOURCE): | need-musl
 	@selftests/vm/fetch $@ source $(@F)
 
-$(MUSL_ROOT): | $(MUSL_SOURCES) need-build need-musl
-	@selftests/ports/musl-root $@ $(MUSL_SOURCES)
+$(MUSL_ROOT): | $(SECCOMP_SOURCE) need-build need-musl
+	@selftests/ports/musl-root $@ $(SECCOMP_SOURCE)
 
 # musl-gcc has no C++ library. The 32-bit peer keeps glibc, so compat mixes the two in one region.
 MUSL_PROGS := $(filter-out $(TEST_CXX_SRCS:selftests/%.cc=%),$(PORTED))
 
 test-musl: $(MUSL_ROOT) $(HARNESS) $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
-	@PKG_CONFIG_LIBDIR=$(MUSL_ROOT)/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/musl \
+	@$(MAKE) BUILD=$(BUILD)/musl \
 		CC='musl-gcc -isystem $(MUSL_ROOT)/include -L$(MUSL_ROOT)/lib' \
 		PEER32_CC='$(PEER32_CC)' TEST_CXX_PROGS= port-programs
 	@$(call run_port,$(BUILD)/musl,$(MUSL_PROGS)) host $(KERNEL)
@@ -40,13 +40,10 @@ ARM64_SYSROOT := --sysroot=$(ARM64_ROOT)
 
 $(ARM64_ROOT):
 	@selftests/vm/fetch $@ system arm64 base-files base-passwd bash coreutils dash grep \
-		libc-bin procps sed util-linux libc6-dev libseccomp-dev libstdc++6 liburcu-dev \
-		systemtap-sdt-dev
+		libc-bin procps sed util-linux libc6-dev libseccomp-dev libstdc++6 systemtap-sdt-dev
 
 test-arm64: $(ARM64_ROOT) $(HARNESS) $(CACHE)/kmod/$(KERNEL)-arm64/marklock.ko | need-vm need-arm64
-	@PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
-		PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig \
-		$(MAKE) BUILD=$(BUILD)/arm64 AR=aarch64-linux-gnu-ar \
+	@$(MAKE) BUILD=$(BUILD)/arm64 AR=aarch64-linux-gnu-ar \
 		CC='aarch64-linux-gnu-gcc-12 $(ARM64_SYSROOT)' \
 		CXX='aarch64-linux-gnu-g++-12 $(ARM64_SYSROOT)' \
 		PEER32_ARCH=armhf PEER32_TRIPLET=arm-linux-gnueabihf \

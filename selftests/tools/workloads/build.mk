@@ -34,4 +34,4 @@ $(TRACED): $(TRACED_OBJS) $(TRACED_STAGE) $(LIB_SO)
 
 $(TRACED)-static: $(TRACED_SRCS) $(TRACED_STAGE) $(LIB_A)
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(TEST_CPPFLAGS) $(ML_CFLAGS) -g0 -no-pie \
-		-fomit-frame-pointer $(LDFLAGS) -o $@ $^ $(URCU_LIBS) -lseccomp
+		-fomit-frame-pointer $(LDFLAGS) -o $@ $^ -lseccomp
