@@ -65,7 +65,7 @@ static void print(const struct deadlocks *deadlocks, bool json)
 	print_json(json_pack("{s:o}", "deadlocks", cycles));
 }
 
-/* Whether it touches the targets and also leaves its regions, so that no file shows it whole. */
+/* Whether @cycle involves a target but also a lock outside their regions, which no file shows. */
 static bool crosses(const struct targets *targets, const struct cycle *cycle)
 {
 	bool touches = false, leaves = false;

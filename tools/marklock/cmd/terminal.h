@@ -12,8 +12,9 @@ enum terminal_event {
 	TERMINAL_QUIT
 };
 
+/* Whether the command runs on a terminal that can show a live view. */
 bool terminal_possible(void);
-/* Returns a status. */
+/* Take over the terminal until the process exits. Returns a status. */
 int terminal_open(void);
 /* Wait up to @ns for a key or a signal. With no screen open, it only sleeps. */
 enum terminal_event terminal_wait(uint64_t ns);

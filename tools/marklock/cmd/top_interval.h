@@ -18,8 +18,9 @@ struct interval {
 
 /* Start the next interval. The first time, @interval is all zero. Returns a status. */
 int interval_begin(struct interval *interval);
+/* Count the locks of the sorted @sample on which a thread is blocked. */
 void interval_add(struct interval *interval, const struct snapshot *sample);
-/* Puts the most contended lock first. Returns a status. */
+/* End the interval, and put its most contended lock first. Returns a status. */
 int interval_end(struct interval *interval, uint64_t length_ns);
 void interval_free(struct interval *interval);
 

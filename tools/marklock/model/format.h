@@ -8,17 +8,18 @@
 
 #include "model/snapshot.h"
 
-/* "orders" at /dev/shm/db+0x40, class "order" */
+/* Print a lock, as in: "orders" at /dev/shm/db+0x40, class "order" */
 void format_lock(FILE *out, const struct lock *lock);
-/* pid 10 tid 11 "worker" */
+/* Print who a thread is, as in: pid 10 tid 11 "worker" */
 void format_thread(FILE *out, const struct claim *claim);
-/* sleeping, blocked for 5.00s */
+/* Print what a thread is doing, as in: sleeping, blocked for 5.00s */
 void format_state(FILE *out, const struct claim *claim);
 
-/* Where it is, and what it is called. */
+/* Returns a new object with the lock's place, name and class. */
 json_t *lock_json(const struct lock *lock);
-/* That, with its claims and totals. */
+/* Returns a new object with the lock's place, name, class, state, claims and totals. */
 json_t *lock_json_in_full(const struct lock *lock);
+/* Returns a new object for @claim, or null if it is NULL. */
 json_t *claim_json(const struct claim *claim);
 
 #endif /* MODEL_FORMAT_H */

@@ -106,15 +106,6 @@ void lock_add_claim(struct lock *lock, const struct claim *claim)
 	array_push(lock->claims, lock->nr_claims, *claim);
 }
 
-size_t lock_count(const struct lock *lock, enum marklock_role role)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < lock->nr_claims; i++)
-		count += lock->claims[i].role == role;
-	return count;
-}
-
 const struct claim *lock_holder(const struct lock *lock)
 {
 	return lock->nr_claims && lock->claims->role == MARKLOCK_HOLDER ? lock->claims : NULL;

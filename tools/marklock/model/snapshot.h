@@ -25,6 +25,7 @@ struct claim {
 	uint64_t address;
 };
 
+/* The module's counts for one lock. */
 struct totals {
 	uint64_t parks;
 	uint64_t waits;
@@ -32,7 +33,7 @@ struct totals {
 	uint64_t blocked_ns;
 };
 
-/* What a series of snapshots adds up to. */
+/* One lock's sums over the snapshots of an interval of `marklock top`. */
 struct samples {
 	uint64_t contenders;
 	uint64_t waiters;
@@ -64,20 +65,22 @@ struct snapshot {
 	void *index;
 };
 
+/* Returns the lock at @offset in @domain, or NULL. */
 struct lock *snapshot_find(const struct snapshot *snapshot, int64_t domain, int64_t offset);
-/* The lock at @like's domain and offset. If it is new, it is a copy of @like, with no claims. */
+/* Returns the lock at @like's domain and offset. A new one is a copy of @like, with no claims. */
 struct lock *snapshot_add(struct snapshot *snapshot, const struct lock *like);
 /* Drop the locks for which @keep is false. */
 void snapshot_filter(struct snapshot *snapshot, bool (*keep)(const struct lock *, const void *),
 		     const void *arg);
-/* Longest blocked first. */
+/* Sort each lock's claims, and put first the lock on which a thread has been blocked longest. */
 void snapshot_sort(struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
+/* Add a copy of @claim. A lock keeps one holder: a later one replaces it, unless that is dead. */
 void lock_add_claim(struct lock *lock, const struct claim *claim);
-size_t lock_count(const struct lock *lock, enum marklock_role role);
-/* These two need a lock that has been sorted, and may give NULL. */
+/* Returns the holder of the sorted @lock, or NULL. */
 const struct claim *lock_holder(const struct lock *lock);
+/* Returns the contender or waiter of the sorted @lock that came first, or NULL. */
 const struct claim *lock_longest_blocked(const struct lock *lock);
 bool claim_dead(const struct claim *claim);
 const char *role_name(enum marklock_role role);

@@ -8,11 +8,13 @@
 #include "model/cycles.h"
 
 bool module_loaded(void);
-/* Adds each to the object @counters, as an integer. */
+/* Add each of the module's counters to the JSON object @counters, as an integer. */
 int module_stats(json_t *counters);
+/* Add to @snapshot each lock on which a thread sleeps in the module, with its claims. */
 int module_monitors(struct snapshot *snapshot);
+/* Add to @deadlocks each cycle that the module has confirmed. */
 int module_deadlocks(struct deadlocks *deadlocks);
-/* For an answer of "none": say what the module does not show to this user. */
+/* Say which processes the module hides from this user, if any. Call it after an empty answer. */
 void module_remark_on_limits(void);
 
 #endif /* SOURCE_PROC_MARKLOCK_H */

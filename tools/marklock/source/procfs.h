@@ -28,13 +28,15 @@ struct mappings {
 	size_t count;
 };
 
-/* The entries of a directory that are numbers. The caller frees them. */
+/* Returns the numeric entries of the directory that @format names, for the caller to free. */
 pid_t *procfs_list(size_t *count, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Fill @task from /proc/@tid/status. Returns false if there is no such task. */
 bool task_read(pid_t tid, struct task *task);
+/* Copy the task's name. Returns false, and leaves @command alone, if there is no such task. */
 bool task_command(pid_t tid, char command[static 16]);
 /* A thread through which to see the memory and files of @pid, whose first thread may have ended. */
 pid_t task_live_in(pid_t pid);
-/* The shared ones alone. Returns 0 or an errno value. */
+/* Fill @mappings with the shared mappings of @tid's process. Returns 0 or an errno value. */
 int mappings_read(pid_t tid, struct mappings *mappings);
 void mappings_free(struct mappings *mappings);
 

@@ -21,15 +21,18 @@ struct targets {
 	bool partial; /* some of a process's regions can be seen only through the module */
 };
 
-/* Each argument is a PID if it is a number, and else a path. Returns a status. */
+/*
+ * Fill @targets from a command's arguments. Each is a list of PIDs if it has only numbers, and else
+ * a region's path. Returns a status. targets_close() must follow, even after a failure.
+ */
 int targets_open(struct targets *targets, char **arguments, int count);
 void targets_close(struct targets *targets);
 
 bool targets_has_pid(const struct targets *targets, pid_t pid);
-/* The region in which the module's @lock lies, by its path, or NULL. */
+/* Returns the target region that has the path of @lock's, or NULL. */
 const struct region *targets_region_of(const struct targets *targets, const struct lock *lock);
 
-/* Add the region at @path. Returns a status. */
+/* Add the whole region at @path to @targets, which may be all zero. Returns a status. */
 int targets_add_path(struct targets *targets, const char *path);
 
 #endif /* SOURCE_TARGETS_H */

@@ -6,8 +6,9 @@
 #include "trace/bpf/profile.h"
 #include "util/symbols.h"
 
-/* What these return lasts as long as the process. */
+/* Note a file that the BPF program has announced, and open it while it can still be reached. */
 void trace_file_add(const struct profile_file *news);
+/* What these two return lasts as long as the process. */
 const char *trace_file_path(__u32 id);
 const struct symbol *trace_symbol(struct profile_frame frame);
 

@@ -9,8 +9,8 @@
 
 struct trace_setup {
 	pid_t root; /* trace only this process and its descendants; or 0 */
-	const char
-		*probes; /* the file whose USDT probes to use; NULL for the module's tracepoints */
+	/* The file whose USDT probes to use, or NULL for the module's tracepoints. */
+	const char *probes;
 	__u32 max_entries;
 	bool verbose;
 };
@@ -22,11 +22,12 @@ struct tracer {
 	size_t nr_links;
 };
 
-/* Whether or not it fails, tracer_close() must follow. */
+/* Load and attach the program. tracer_close() must follow, even after a failure. */
 int tracer_start(struct tracer *tracer, const struct trace_setup *setup);
 /* Readable when tracer_poll() has work. That is urgent: a file may soon be out of reach. */
 int tracer_fd(const struct tracer *tracer);
 void tracer_poll(struct tracer *tracer);
+/* Detach the program, and fill @profile with its totals. */
 int tracer_stop(struct tracer *tracer, struct trace_profile *profile);
 void tracer_close(struct tracer *tracer);
 

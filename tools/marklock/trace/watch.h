@@ -16,9 +16,9 @@ struct watch {
 	sigset_t old_mask;
 };
 
-/* @pid may be 0. */
+/* Start to watch for the signals that end a trace and, unless @pid is 0, for its end. */
 int watch_open(struct watch *watch, pid_t pid);
-/* The command's orphans become the caller's children, and so stay among its descendants. */
+/* Start @command, and watch for its end. Its orphans become the caller's, and so stay traced. */
 int watch_spawn(struct watch *watch, char **command);
 /* Serve @tracer until the end. A @duration_ns of 0 sets no limit. */
 int watch_run(struct watch *watch, struct tracer *tracer, __u64 duration_ns);

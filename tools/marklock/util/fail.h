@@ -6,15 +6,15 @@
 #include "util/must.h"
 #include "util/status.h"
 
-/* One line, made safe for a terminal as a whole: the arguments may be anybody's text. */
+/* Print one line, made safe for a terminal as a whole: the arguments may be anybody's text. */
 int fail(enum status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* A further line of advice, or a remark, in the same form. */
+/* Print one line of advice, made safe for a terminal. This is no failure. */
 void remark(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 int fail_no_module(void);
-/* "no privilege to @action", and that root or @alternative, which may be NULL, would have it. */
+/* Say "no privilege to @action", and that root or @alternative, which may be NULL, would have it. */
 int fail_no_privilege(const char *action, const char *alternative);
-/* Why @path could not be opened or read, from the errno value @error. */
+/* Say why @path could not be opened or read, from the errno value @error. */
 int fail_path(const char *path, int error);
 
 #endif /* UTIL_FAIL_H */
