@@ -29,6 +29,14 @@ marklock_t *marklock_class_lock(marklock_class_t *klass)
 	return (marklock_t *)&((struct marklock_class_entry *)klass)->lock;
 }
 
+/* Drop the caller's record of a hold on the lock that was at this address before. */
+static __attribute__((noinline)) void forget_old_lock(const marklock_t *lock)
+{
+	struct ml_op op;
+
+	ml_op_begin_own(&op, lock);
+}
+
 int marklock_init(marklock_t *lock, marklock_class_t *klass)
 {
 	const struct ml_domain *domain;
@@ -47,7 +55,9 @@ int marklock_init(marklock_t *lock, marklock_class_t *klass)
 		return ml_fail(EXDEV, "the lock at %p and its class are not in the same region",
 			       (void *)lock);
 	store_relaxed(&lock->word, ml_class_first_word(domain, class));
-	if (!domain->has_barrier)
+	if (unlikely(me->slot->records[marklock_record_index((uintptr_t)lock)].key))
+		forget_old_lock(lock);
+	if (!load_relaxed(&domain->has_barrier))
 		ml_class_remember(domain, ml_offset(domain, lock), class);
 	return 0;
 }

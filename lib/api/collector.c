@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* What a garbage collector needs. The threads that use the lock are stopped meanwhile. */
 #include "domain/names.h"
-#include "state/bias.h"
 #include "queue/queue.h"
-#include "domain/slot.h"
-
-/* The thread that may have a record that holds @word. */
-static u32 named_by(u64 word)
-{
-	return ml_word_biasable(word) ? marklock_word_owner(word) : marklock_word_holder(word);
-}
+#include "state/op.h"
 
 static int begin(struct ml_op *op, marklock_t *lock, u64 *word)
 {
@@ -33,11 +26,11 @@ int marklock_grow_older(marklock_t *lock, unsigned int *age)
 			return err;
 		aged = word +
 		       (marklock_word_age(word) < MARKLOCK_AGE_MAX) * (1U << MARKLOCK_AGE_SHIFT);
-	} while (!cas64(lock, word, aged));
+	} while (!ml_word_swap(lock, word, aged));
 
 	/* The displaced half has the old age, so the exit must read the word. */
-	if (!ml_word_biasable(word) && named_by(word))
-		ml_request_exit(op.me->domain, named_by(word), op.offset);
+	if (!ml_word_biasable(word) && marklock_word_thread(word))
+		ml_request_exit(op.me->domain, marklock_word_thread(word), op.offset);
 	if (age)
 		*age = marklock_word_age(aged);
 	return 0;
@@ -164,13 +157,16 @@ int marklock_move(marklock_t *from, marklock_t *to)
 	if (err || from == to)
 		return err;
 
-	err = for_each_user(&move, named_by(word), reserve_record);
-	for_each_user(&move, named_by(word), err ? cancel_record : transfer_record);
+	/* Any record for the new place is of a lock that was freed there while it was held. */
+	if (marklock_word_thread(word))
+		cancel_record(&move, marklock_word_thread(word));
+	for_each_user(&move, 0, cancel_record);
+
+	err = for_each_user(&move, marklock_word_thread(word), reserve_record);
+	for_each_user(&move, marklock_word_thread(word), err ? cancel_record : transfer_record);
 	if (err)
 		return err;
 
-	if (!ml_word_biasable(word) && marklock_word_mode(word) == MARKLOCK_MODE_REVOKED)
-		ml_revoked_note(move.domain, move.to);
 	store_relaxed(&to->word, word);
 	move_queues(op.me, &move);
 	move_death(&move);
@@ -189,6 +185,13 @@ int marklock_cond_move(marklock_cond_t *from, marklock_cond_t *to)
 	if (!err && from != to)
 		move_queues(op.me, &move);
 	return err;
+}
+
+int marklock_deflate(marklock_t *lock)
+{
+	struct ml_op op;
+
+	return ml_op_begin(&op, lock) ?: (int)ml_deflate(&op);
 }
 
 int marklock_mark(marklock_t *lock, void *forwardee)

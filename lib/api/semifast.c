@@ -19,9 +19,7 @@
 		marklock_t *lock, struct marklock_record *record, u64 deadline, const void *site)
 #define NEXT(name) name(lock, record, deadline, site)
 
-/* Two classes that share a place in a slot's table take turns, but not at every enter. */
-#define MISSES_PER_TURN 64
-
+/* Give the record back, and take the general path. */
 STEP(start_over)
 {
 	if (record)
@@ -39,22 +37,18 @@ static always_inline bool replace(const struct ml_view *view, marklock_t *lock,
 		/* Of ml_may_bias(), this leaves out what needs a clock or closes the views. */
 		if (unlikely(ml_setting(ML_STARTUP_DELAY)))
 			return false;
-		if (likely(view->domain->has_barrier && ml_setting(ML_BIAS)))
-			return cas64(lock, word, ml_biased_word(view->fast.bias, word, prototype));
+		if (likely(load_relaxed(&view->domain->has_barrier) && ml_setting(ML_BIAS)))
+			return ml_word_swap(lock, word,
+					    ml_word_biased(word, view->fast.bias, prototype));
 	} else if (unlikely(ml_prototype_changing(prototype))) {
 		return false;
 	}
 
-	if (unlikely(age)) {
-		record->in_slot.displaced = (u16)(age | MARKLOCK_TAG_UNLOCKED);
-		ml_record_set_kind(record, MARKLOCK_KIND_AGED);
-	} else {
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_PLAIN));
-	}
-	return cas64(lock, word, view->fast.thin | age);
+	marklock_record_thin(lock, record, age | MARKLOCK_TAG_UNLOCKED);
+	return ml_word_swap(lock, word, view->fast.thin | age);
 }
 
-/* The caller's own valid bias, if anything, which its slot did not remember. */
+/* Enter by a valid bias if it is the caller's own, which its slot did not remember. */
 STEP(enter_own)
 {
 	struct ml_member *me = ml_view()->member;
@@ -66,17 +60,17 @@ STEP(enter_own)
 	prototype = ml_prototype(me->domain, class);
 	/* Keeps the critical section below. */
 	word = load_acquire(&lock->word);
-	if (!ml_prototype_open(prototype) || !me->domain->has_barrier ||
-	    word != ml_biased_word(ml_view()->fast.bias, word, prototype))
+	if (!ml_prototype_open(prototype) || !load_relaxed(&me->domain->has_barrier) ||
+	    word != ml_word_biased(word, ml_view()->fast.bias, prototype))
 		return NEXT(start_over);
 
 	if (!load_relaxed(&me->slot->biases[class % MARKLOCK_BIASES]) ||
-	    ++me->thread->policy.bias_misses % MISSES_PER_TURN == 0)
+	    ml_policy_bias_missed(me->thread))
 		ml_bias_remember(me, prototype);
 	return 0;
 }
 
-/* A bias that names a thread. */
+/* Enter a lock that is biased to a thread: by the caller's own bias, or by replacing a stale one. */
 STEP(enter_biased)
 {
 	const struct ml_view *view = ml_view();
@@ -99,20 +93,20 @@ STEP(enter_biased)
 	return likely(taken) ? 0 : NEXT(start_over);
 }
 
+/* Take an inflated lock that is free, and has no flag and no death. */
 static always_inline bool take_inflated(marklock_t *lock, struct marklock_record *record, u64 word)
 {
 	const u32 quiet_mask = MARKLOCK_QUIET_MAX << MARKLOCK_QUIET_SHIFT;
 
 	if (((u32)word & ~(quiet_mask | MARKLOCK_AGE_MASK)) != MARKLOCK_TAG_INFLATED)
 		return false;
-	record->in_slot.displaced = (u16)((u32)word >> MARKLOCK_QUIET_SHIFT);
+	record->in_slot.displaced = (u16)ml_word_quiet(word);
 	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_ATOMIC));
-	return cas64(lock, word,
-		     (word & ~(u64)quiet_mask) | ml_view()->fast.thin | MARKLOCK_MODE_ATOMIC);
+	return ml_word_swap(lock, word, ml_word_acquired_inflated(word, ml_view()->fast.thin));
 }
 
-static always_inline int quick_enter(marklock_t *lock, struct marklock_record *record, u64 deadline,
-				     const void *site)
+static always_inline int semifast_enter(marklock_t *lock, struct marklock_record *record,
+					u64 deadline, const void *site)
 {
 	const struct ml_view *view = ml_view();
 	u64 word;
@@ -137,12 +131,12 @@ static always_inline int quick_enter(marklock_t *lock, struct marklock_record *r
 int ml_semifast_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline,
 		      const void *site)
 {
-	return quick_enter(lock, begun, deadline, site);
+	return semifast_enter(lock, begun, deadline, site);
 }
 
 int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun)
 {
-	return quick_enter(lock, begun, ML_NEVER, __builtin_return_address(0));
+	return semifast_enter(lock, begun, ML_NEVER, __builtin_return_address(0));
 }
 
 int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun)
@@ -153,11 +147,17 @@ int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun)
 int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 			      const struct timespec *deadline)
 {
-	return ml_check_deadline(deadline) ?:
-		       ml_semifast_enter(lock, begun, ml_nanoseconds(deadline) ?: 1,
-					 __builtin_return_address(0));
+	int err = ml_check_deadline(deadline);
+	u64 ns;
+
+	if (err)
+		return err;
+	ns = ml_nanoseconds(deadline);
+	return ml_semifast_enter(lock, begun, ns < ML_NEVER ? ns | ML_PROGRAM_CLOCK : ML_NEVER,
+				 __builtin_return_address(0));
 }
 
+/* Release an inflated lock that has no flag, unless it is time to deflate it. */
 static always_inline bool leave_inflated(marklock_t *lock, const struct marklock_record *record)
 {
 	u64 word = load_relaxed(&lock->word);
@@ -165,10 +165,11 @@ static always_inline bool leave_inflated(marklock_t *lock, const struct marklock
 	u32 quiet = ml_quiet_next(record->in_slot.displaced);
 
 	return ((u32)word & ~MARKLOCK_AGE_MASK) == (held | MARKLOCK_TAG_INFLATED) && quiet &&
-	       cas64(lock, word, word ^ held ^ quiet);
+	       ml_word_swap(lock, word, ml_word_released_inflated(word, quiet));
 }
 
-static __attribute__((noinline)) int exit_polled(marklock_t *lock, struct marklock_record *record)
+static __attribute__((noinline)) int exit_answering(marklock_t *lock,
+						    struct marklock_record *record)
 {
 	marklock_slow_answer(lock, record);
 	return 0;
@@ -178,22 +179,18 @@ int marklock_slow_exit(marklock_t *lock)
 {
 	struct marklock_record *record = marklock_record_of(lock);
 	u64 kind = marklock_kind_for(lock, record);
-	u16 poll = load_relaxed(&record->in_slot.exit_request);
+	u16 request = load_relaxed(&record->in_slot.exit_request);
 
-	if (poll && unlikely(poll != MARKLOCK_REQUEST_TIMESLICE || ml_turn_due(ml_self)))
+	if (request && unlikely(request != MARKLOCK_REQUEST_TIMESLICE || ml_timeslice_due(ml_self)))
 		return ml_exit(lock);
 
-	/* Both stores pair with the acquire of the next holder's compare-and-swap. */
-	if (kind == MARKLOCK_KIND_PLAIN)
-		store_release(&lock->low, MARKLOCK_TAG_UNLOCKED);
-	else if (kind == MARKLOCK_KIND_AGED)
-		store_release(&lock->low, record->in_slot.displaced);
-	else if (kind != MARKLOCK_KIND_ATOMIC || !leave_inflated(lock, record))
+	if (!marklock_release_thin(lock, record, kind) &&
+	    (kind != MARKLOCK_KIND_ATOMIC || !leave_inflated(lock, record)))
 		return ml_exit(lock);
 
 	store_release(&record->key, 0);
 	compiler_barrier(); /* (A) of inline.h */
-	return likely(load_relaxed(&record->in_slot.exit_request) == poll) ?
+	return likely(load_relaxed(&record->in_slot.exit_request) == request) ?
 		       0 :
-		       exit_polled(lock, record);
+		       exit_answering(lock, record);
 }

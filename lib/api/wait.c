@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Wait, notify and interrupt, on a lock's own wait set and on further conditions. */
-#include "queue/queue.h"
-#include "base/tsan.h"
-#include "domain/slot.h"
+#include "api/lock.h"
 #include "api/wait.h"
+#include "base/tsan.h"
+#include "contend/park.h"
+#include "queue/queue.h"
 
 static bool interrupt_pending(const struct ml_member *me)
 {
@@ -38,59 +39,67 @@ static int reason_to_stop(const struct ml_wait *w, u64 *left)
 /*
  * A holder that died may have owed a notify. If no contender is there to find that out, a waiter
  * takes the lock. It stays in the wait set until it has, so losing that race wakes nobody falsely.
- * Returns EBUSY to wait on, with the thread to watch in @holder.
+ * Returns ML_BUSY to wait on, with the thread to watch in @holder.
  */
-static int watch_lock(struct ml_wait *w, enum ml_holder_check check, u32 *holder)
+static enum ml_outcome watch_lock(struct ml_wait *w, enum ml_holder_check check, u32 *holder)
 {
 	struct ml_op *op = &w->op;
-	int err = ML_RETRY;
+	enum ml_outcome outcome = ML_RETRY;
 
 	*holder = 0;
-	/* The scan of a condition passes on the notifies that the dead have left. */
+	/* The scan of a condition forwards the notifies that the dead have left. */
 	if (check == ML_CHECK_KERNEL && op->me->slot->set != op->offset)
 		ml_for_each_queued(scan, op->me->domain, op->me, op->me->slot->set)
 			;
-	if (ml_queue_summarize(op->me, op->offset).oldest_answering != ML_NEVER)
-		return EBUSY;
+	if (ml_queue_summarize(op->me, op->offset).oldest_responsible != ML_NEVER)
+		return ML_BUSY;
 
 	op->check = check;
-	while (err == ML_RETRY) {
+	while (outcome == ML_RETRY) {
 		u64 word = ml_word(op);
 
 		*holder = ml_word_biasable(word) ? 0 : marklock_word_holder(word);
 		if (*holder)
-			err = ml_holder_examine(op, word);
+			outcome = ml_holder_examine(op, word);
 		else if (ml_word_left(word, MARKLOCK_MODE_INCONSISTENT) ||
 			 ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE))
-			err = ml_take(op, word);
+			outcome = ml_take(op, word);
 		else
-			err = EBUSY;
+			outcome = ML_BUSY;
 	}
-	return err;
+	return outcome;
 }
 
-/* The C library has no other way to let pthread_cancel() end a system call. */
-static int park_waiter(struct ml_wait *w, u32 state, u64 until, u32 holder)
+/* ml_park(). To be cancellable in a system call of its own, a thread must be so at any instruction. */
+static enum ml_wakeup park_waiter(struct ml_wait *w, u32 state, u64 until, u32 holder)
 {
-	int verdict, type;
+	enum ml_wakeup wakeup;
+	int type;
 
 	if (!w->cancellable)
 		return ml_park(&w->op, state, until, holder);
 
 	/* NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous) */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-	verdict = ml_park(&w->op, state, until, holder);
+	wakeup = ml_park(&w->op, state, until, holder);
 	pthread_setcanceltype(type, NULL);
-	return verdict;
+	return wakeup;
 }
 
-/* Returns EBUSY once the caller has left the wait set for the entry queue, with no lock yet. */
-static int await_notify(struct ml_wait *w)
+/* Whether a notify or an interrupt has come, for which somebody has to wake the caller. */
+static bool wake_is_due(const struct ml_wait *w)
+{
+	return !(own_state(w) & MARKLOCK_STATE_WAITING) ||
+	       (w->interruptible && interrupt_pending(w->op.me));
+}
+
+/* The sleeping part of ml_wait_sleep(). */
+static enum ml_outcome await_notify(struct ml_wait *w)
 {
 	struct ml_op *op = &w->op;
 	const struct ml_domain *domain = op->me->domain;
-	u64 recheck = ML_WATCHDOG_FIRST;
-	int verdict = EAGAIN;
+	u64 watchdog = ML_WATCHDOG_FIRST;
+	enum ml_wakeup wakeup = ML_WOKE_CHANGED;
 	u32 holder = 0;
 
 	for (;;) {
@@ -100,49 +109,58 @@ static int await_notify(struct ml_wait *w)
 
 		if (!(state & MARKLOCK_STATE_WAITING)) {
 			w->outcome = 0;
-			return EBUSY;
+			return ML_BUSY;
 		}
 		/* Only a race between two notifiers wakes a waiter as a successor. Pass it on. */
-		if (!verdict)
+		if (wakeup == ML_WOKE_CHOSEN)
 			ml_wake(op->me, op->offset);
 
 		w->outcome = reason_to_stop(w, &left);
 		if (w->outcome) {
 			if (cas32(&op->me->slot->state, state,
-				  ml_state_next(state, MARKLOCK_STATE_STEP - 1,
-						MARKLOCK_STATE_ENTERING)))
-				return EBUSY;
+				  ml_state_next(state, ML_STATE_FLAGS, MARKLOCK_STATE_ENTERING)))
+				return ML_BUSY;
 			continue;
 		}
 
 		if (domain->recovers_from_death &&
-		    (verdict != ETIMEDOUT || !ml_recheck_done(domain, op->me->slot->set, true))) {
-			int err = watch_lock(w, verdict == EAGAIN ? ML_CHECK_NONE : ML_CHECK_KERNEL,
-					     &holder);
+		    (wakeup != ML_WOKE_TIMEOUT ||
+		     !ml_watchdog_covered(domain, op->me->slot->set, true))) {
+			enum ml_outcome outcome = watch_lock(
+				w, wakeup == ML_WOKE_CHANGED ? ML_CHECK_NONE : ML_CHECK_KERNEL,
+				&holder);
 
-			if (err != EBUSY)
-				return err;
+			if (outcome == ML_HOLDER_DIED && wakeup == ML_WOKE_TIMEOUT)
+				ml_rescue_after_death(op);
+			if (outcome != ML_BUSY)
+				return outcome;
 		}
 
 		/* This fails after a notify or an interrupt since the state was read. */
-		verdict = EAGAIN;
+		wakeup = ML_WOKE_CHANGED;
 		if (!cas32(&op->me->slot->state, state, parked))
 			continue;
-		verdict = park_waiter(w, parked, ml_now() + min_u64(left, recheck), holder);
-		op->entitled = !(own_state(w) & MARKLOCK_STATE_WAITING);
-		if (verdict == ETIMEDOUT)
-			recheck = ml_next_recheck(domain, recheck);
+		wakeup = park_waiter(w, parked, ml_now() + min_u64(left, watchdog), holder);
+		if (wakeup == ML_WOKE_TIMEOUT && left > watchdog && wake_is_due(w))
+			wakeup = ml_rescue_audit(op, ML_NEVER);
+		op->may_take_handoff = !(own_state(w) & MARKLOCK_STATE_WAITING);
+		if (wakeup == ML_WOKE_TIMEOUT)
+			watchdog = ml_watchdog_next(domain, watchdog);
 	}
 }
 
-/* For a thread that has joined a wait set and released the lock. Returns as await_notify(). */
-int ml_wait_sleep(struct ml_wait *w)
+/*
+ * Wait, for a caller that has joined a wait set and released the lock. Returns ML_BUSY when it is in
+ * the entry queue, with the reason in w->outcome. Anything else is the outcome of an attempt on a
+ * lock whose holder died, and the caller is then still in the wait set.
+ */
+enum ml_outcome ml_wait_sleep(struct ml_wait *w)
 {
 	u64 left;
 
 	w->op.queued = true;
 	w->op.contended = true;
-	ml_linger(&w->op, reason_to_stop(w, &left) ? 0 : left);
+	ml_policy_wait_begin(&w->op, reason_to_stop(w, &left) ? 0 : left);
 	return await_notify(w);
 }
 
@@ -150,42 +168,46 @@ int ml_wait_sleep(struct ml_wait *w)
 void ml_wait_abort(struct ml_wait *w)
 {
 	struct marklock_slot *slot = w->op.me->slot;
-	u32 state = ml_queue_update(slot, MARKLOCK_STATE_STEP - 1, MARKLOCK_STATE_ENTERING);
+	u32 state = ml_queue_reset(w->op.me, MARKLOCK_STATE_ENTERING);
 	const struct ml_notice notice = { .key = slot->set,
 					  .notify_ticket = load_relaxed(&slot->notify_ticket) };
 
 	store_relaxed(&slot->asleep, 0);
 	/* It may have been woken as the successor. */
-	w->op.entitled = true;
+	w->op.may_take_handoff = true;
 	if (state & MARKLOCK_STATE_NOTIFY_ONE)
 		ml_notify(w->op.me, &notice);
 }
 
-/* Get the lock back. @err is what ml_wait_sleep() returned, or EBUSY after an abort. */
-int ml_wait_finish(struct ml_wait *w, int err)
+/*
+ * Get the lock back and leave the queues. @outcome is what ml_wait_sleep() returned, or ML_BUSY after
+ * an abort. Returns what the wait does: 0 or an errno.
+ */
+int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome)
 {
 	struct ml_op *op = &w->op;
+	bool deferred = outcome == ML_BUSY && ml_policy_should_defer(op);
 
-	op->patient = err == EBUSY && ml_should_defer(op);
-	if (err == EBUSY && !op->patient) {
+	if (outcome == ML_BUSY && !deferred) {
 		op->check = ML_CHECK_NONE;
-		err = ml_try_acquire(op);
+		outcome = ml_try_acquire(op);
 	}
-	if (err == EBUSY)
-		err = ml_contend(op, ML_NEVER);
+	if (outcome == ML_BUSY)
+		outcome = ml_contend(op, ML_NEVER, deferred);
 	else
 		ml_queue_leave(op->me);
-	ml_linger_end(op->me);
+	ml_policy_wait_end(op->me);
 
-	if (err && err != EOWNERDEAD)
+	if (outcome && outcome != ML_HOLDER_DIED)
 		ml_withdraw(op);
 	else
 		ml_tsan_acquire(op->lock);
-	if (!err && w->outcome == EINTR)
+	if (!outcome && w->outcome == EINTR)
 		interrupt_consume(op->me);
-	return err ?: w->outcome;
+	return (int)outcome ?: w->outcome;
 }
 
+/* Wait in the wait set at offset @set, with a lock that the caller holds and has inflated. */
 static int wait_on(struct ml_wait *w, u64 set)
 {
 	struct ml_op *op = &w->op;
@@ -193,6 +215,7 @@ static int wait_on(struct ml_wait *w, u64 set)
 
 	/* Join while holding the lock, so that the next holder's notify finds this thread. */
 	ml_queue_join(op->me, op->offset, set, ml_policy_wait_state(op->me->thread));
+	ml_assert(ml_op_sound(op), "a wait is by the holder");
 	err = ml_release(op, true);
 	if (err) {
 		ml_queue_leave(op->me);
@@ -224,7 +247,7 @@ static int set_offset(const struct ml_op *op, const marklock_cond_t *cond, u64 *
 	return 0;
 }
 
-/* @set is the lock itself or a condition. */
+/* Every public wait. @set is the lock itself or a condition, and a NULL @deadline is never. */
 static int wait_until(marklock_t *lock, const void *set, int clock, const struct timespec *deadline,
 		      bool interruptible)
 {

@@ -6,7 +6,7 @@
 #include "contend/policy.h"
 
 struct ml_wait {
-	struct ml_op op;
+	struct ml_op op; /* with no lock and no record if the caller unlocks and locks by itself */
 	u64 deadline;
 	int clock;
 	bool interruptible;
@@ -14,8 +14,8 @@ struct ml_wait {
 	int outcome;	  /* 0 for a notify, ETIMEDOUT or EINTR */
 };
 
-int ml_wait_sleep(struct ml_wait *w);
+enum ml_outcome ml_wait_sleep(struct ml_wait *w);
 void ml_wait_abort(struct ml_wait *w);
-int ml_wait_finish(struct ml_wait *w, int err);
+int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome);
 
 #endif /* ML_WAIT_H */

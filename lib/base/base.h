@@ -53,9 +53,6 @@ typedef __aligned_u64 u64; /* or clang calls libatomic on i386 */
 ML_DEFINE_CAS(cas32, u32)
 ML_DEFINE_CAS(cas64, u64)
 
-/* Not an errno: the word has changed, so read it again. */
-#define ML_RETRY (-1)
-
 #define NSEC_PER_USEC 1000ULL
 #define NSEC_PER_MSEC 1000000ULL
 #define NSEC_PER_SEC  1000000000ULL

@@ -15,3 +15,27 @@ int ml_word_check(const void *lock, u64 word)
 		return ml_fail(ESTALE, "a collector has marked the lock at %p", lock);
 	return ml_fail(EINVAL, "%p holds %#llx, which is no mark word", lock, word);
 }
+
+/* Whether the library could have made @word. This is stricter than ml_word_check(). */
+bool ml_word_sound(u64 word)
+{
+	u32 flags = (u32)word & (MARKLOCK_CONTENDED | MARKLOCK_HANDOFF);
+	u32 mode = marklock_word_mode(word);
+
+	if (ml_word_biasable(word))
+		return true;
+	if ((word & MARKLOCK_STAMPED) && !ml_word_revoked(word))
+		return false;
+
+	switch (marklock_word_tag(word)) {
+	case MARKLOCK_TAG_UNLOCKED:
+		return ((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED;
+	case MARKLOCK_TAG_THIN:
+		return marklock_word_holder(word) && !flags && mode != MARKLOCK_MODE_INCONSISTENT;
+	case MARKLOCK_TAG_INFLATED:
+		return marklock_word_holder(word) ? flags != MARKLOCK_HANDOFF :
+						    mode != MARKLOCK_MODE_ATOMIC;
+	default:
+		return false;
+	}
+}

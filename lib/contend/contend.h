@@ -1,40 +1,40 @@
 /* SPDX-License-Identifier: MIT */
-/* One thread's wait for a busy lock. contend.c keeps it awake, and sleep.c lets it sleep. */
+/* One thread's wait for a busy lock. contend.c decides when it sleeps, and sleep.c how. */
 #ifndef ML_CONTEND_H
 #define ML_CONTEND_H
 
-#include "contend/policy.h"
-
-#define TURN (400 * NSEC_PER_USEC)
+#include "contend/park.h"
 
 struct contention {
 	struct ml_op *op;
 	u64 deadline;
 	u64 now;
-	u64 heir_since; /* 0 until it has been the heir */
-	u64 recheck;
-	bool woken; /* and so answers for the sleepers, until it has armed the word again */
+	u64 successor_since; /* 0 until it has been the successor */
+	u64 watchdog;	     /* the timeout of its next sleep */
+	bool woken; /* and so responsible for the sleepers, until it has requested a wake-up again */
+	bool deferred; /* it comes from a wait, and leaves the lock to threads that are using it */
 };
 
+/* Whether others have overtaken the caller, as the successor, for a whole timeslice. */
 static inline bool starving(const struct contention *c)
 {
-	return c->heir_since && c->now - c->heir_since >= TURN;
+	return c->successor_since && c->now - c->successor_since >= ML_TIMESLICE;
 }
 
+/* What the caller asks of the holder's exit. */
 static inline u32 flags_for(const struct contention *c)
 {
 	return MARKLOCK_CONTENDED | (starving(c) ? MARKLOCK_HANDOFF : 0);
 }
 
-static inline int attempt(struct ml_op *op, enum ml_holder_check check)
+static inline enum ml_outcome attempt(struct ml_op *op, enum ml_holder_check check)
 {
 	op->check = check;
 	return ml_try_acquire(op);
 }
 
 /* sleep.c */
-bool ml_flag_holder(struct ml_op *op, u32 flags);
-u32 ml_become_heir(struct contention *c, u32 patient);
-int ml_sleep_in_queue(struct contention *c);
+u32 ml_become_successor(struct contention *c, u32 flags);
+enum ml_outcome ml_sleep_in_queue(struct contention *c);
 
 #endif /* ML_CONTEND_H */

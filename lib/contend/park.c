@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Going to sleep: the one place where a thread does, and so where a collector can work. */
-#include "domain/names.h"
+/* The sleep of a contender or a waiter. A collector can work meanwhile: its hooks are called here. */
 #include "backend/backend.h"
-#include "contend/policy.h"
+#include "contend/park.h"
 #include "domain/class.h"
+#include "domain/names.h"
 #include "state/probes.h"
-#include "domain/slot.h"
 
 #define probe_sleep(event, op, sleep)                                                    \
 	ml_probe(event, (op)->lock, !!((sleep)->state & MARKLOCK_STATE_WAITING),         \
@@ -21,7 +20,10 @@ void marklock_set_hooks(const struct marklock_hooks *hooks)
 	store_release(&installed_hooks, hooks);
 }
 
-/* Even a move and a move back can change the record. In a scribbled slot there is none to find. */
+/*
+ * Point @op at the lock that the caller's slot names now, and at its record, which even a move and
+ * a move back can change. If another process has scribbled on the slot, @op stays as it is.
+ */
 static void follow_move(struct ml_op *op)
 {
 	const struct ml_domain *domain = op->me->domain;
@@ -35,22 +37,37 @@ static void follow_move(struct ml_op *op)
 	op->record = record;
 }
 
+static enum ml_wakeup wakeup_of(int err)
+{
+	switch (err) {
+	case 0:
+		return ML_WOKE_CHOSEN;
+	case ETIMEDOUT:
+		return ML_WOKE_TIMEOUT;
+	case EOWNERDEAD:
+		return ML_WOKE_DEATH;
+	default:
+		return ML_WOKE_CHANGED;
+	}
+}
+
 /*
- * Sleep while the caller's slot has @state, as the back end's park() does. @holder, unless 0, is
- * the thread to watch. The lock may have moved by the time this returns, and @op with it.
+ * Sleep while the caller's slot has @state, at most until the time @until. The death of @holder,
+ * unless that is 0, ends the sleep too. The lock may move meanwhile, and @op then follows it.
  */
-int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
+enum ml_wakeup ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 {
 	const struct marklock_hooks *hooks = load_acquire(&installed_hooks);
 	struct ml_member *me = op->me;
 	struct ml_domain *domain = me->domain;
 	struct ml_sleep sleep = { .state = state, .lock = op->offset, .until = until };
-	int verdict;
+	int err;
 
+	ml_assert(!ml_record_holds(op->record), "nobody sleeps on a lock that it holds");
 	if (holder) {
 		sleep.holder = ml_occupant(domain, ml_slot(domain, holder));
 		if (ml_id(sleep.holder) != holder)
-			return EOWNERDEAD;
+			return ML_WOKE_DEATH;
 	}
 
 	sleep.name = ml_name_find(domain, op->offset);
@@ -66,7 +83,7 @@ int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 	/* Shows an inspector the word as this thread left it. Pairs with marklock_activity(). */
 	store_release(&me->slot->asleep, 1);
 	probe_sleep(park, op, &sleep);
-	verdict = domain->backend->park(me, &sleep);
+	err = domain->backend->park(me, &sleep);
 	probe_sleep(unpark, op, &sleep);
 	store_relaxed(&me->slot->asleep, 0);
 	store_relaxed(&me->slot->cpu, ml_cpu());
@@ -75,5 +92,5 @@ int ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 
 	if (hooks)
 		follow_move(op);
-	return verdict;
+	return wakeup_of(err);
 }

@@ -5,11 +5,8 @@
  * now and then one tries the whole budget, and less often the longer that keeps failing.
  */
 #include "base/settings.h"
+#include "base/tuning.h"
 #include "contend/spin.h"
-
-#define MAX_HALVINGS  10U
-#define FIRST_TRIAL   16U
-#define LONGEST_TRIAL 4096U
 
 bool ml_may_spin(void)
 {
@@ -24,7 +21,7 @@ static void read_scheduling(struct ml_thread *thread)
 	thread->policy.confined = scheduling.confined;
 }
 
-/* Relax at least once. Returns the time. */
+/* Spin until @time, and relax the CPU at least once. Returns the time at which it stopped. */
 u64 ml_spin_until(u64 time)
 {
 	u64 now;
@@ -36,7 +33,7 @@ u64 ml_spin_until(u64 time)
 	return now;
 }
 
-/* Short-lived threads never learn for themselves, so each goes by the last one's first spin. */
+/* The budget with which a new thread starts: what the last one had after its first spin. */
 static u32 *first_halvings(const struct ml_spinner *spinner)
 {
 	static u32 halvings[2];
@@ -44,6 +41,7 @@ static u32 *first_halvings(const struct ml_spinner *spinner)
 	return &halvings[spinner == &ml_self->policy.wait_spinner];
 }
 
+/* Begin to spin at @now, for the part of @most ns that the budget of @spinner allows. */
 void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u64 most)
 {
 	bool first = !spinner->next_trial;
@@ -52,8 +50,8 @@ void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u6
 	/* A thread's policy and CPUs can change, so they are read again with each trial. */
 	if (trial) {
 		spinner->failures = 0;
-		spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + FIRST_TRIAL,
-						   LONGEST_TRIAL);
+		spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + ML_SPIN_FIRST_TRIAL,
+						   ML_SPIN_LONGEST_TRIAL);
 		read_scheduling(ml_self);
 	}
 	if (first)
@@ -63,7 +61,7 @@ void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u6
 	*spin = (struct ml_spin){ spinner, now, now + (ml_may_spin() ? most : 0), now, first };
 }
 
-/* Pause for @pause ns, unless the budget is spent. */
+/* Spin for @pause ns more. False, at once, if the budget is spent. */
 bool ml_spin_more(struct ml_spin *spin, u64 pause)
 {
 	if (spin->now >= spin->end)
@@ -72,16 +70,17 @@ bool ml_spin_more(struct ml_spin *spin, u64 pause)
 	return true;
 }
 
+/* Adjust the budget by whether the spin got what it was for. */
 void ml_spin_end(struct ml_spin *spin, bool succeeded)
 {
 	struct ml_spinner *spinner = spin->spinner;
 
 	if (!succeeded) {
-		spinner->halvings += spinner->halvings < MAX_HALVINGS;
+		spinner->halvings += spinner->halvings < ML_SPIN_MAX_HALVINGS;
 		spinner->failures++;
 	} else if (spin->now > spin->start && spin->now <= spin->end) {
 		/* Success at the first look, or after a preemption, says nothing about spinning. */
-		*spinner = (struct ml_spinner){ .next_trial = FIRST_TRIAL };
+		*spinner = (struct ml_spinner){ .next_trial = ML_SPIN_FIRST_TRIAL };
 	}
 	if (spin->first && !ml_self->policy.realtime)
 		store_relaxed(first_halvings(spinner), spinner->halvings);

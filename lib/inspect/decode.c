@@ -118,7 +118,9 @@ int marklock_decode(uint64_t word, struct marklock_fields *fields)
 
 	if (tag != MARKLOCK_TAG_UNLOCKED)
 		decode_hold(&d);
-	if (take(&d, "hash", MARKLOCK_HASH_SHIFT, MARKLOCK_HASH_BITS))
+	if (word & MARKLOCK_STAMPED)
+		mean(&d, "%#x", take(&d, "stamp", MARKLOCK_HASH_SHIFT, MARKLOCK_STAMP_BITS));
+	else if (take(&d, "hash", MARKLOCK_HASH_SHIFT, MARKLOCK_HASH_BITS))
 		mean(&d, "%#x", marklock_word_hash(word));
 	else
 		mean(&d, "none");

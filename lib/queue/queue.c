@@ -10,8 +10,8 @@
  *
  * So a sleeper sees the release, or the releaser sees the sleeper.
  */
+#include "base/assert.h"
 #include "queue/queue.h"
-#include "domain/slot.h"
 
 static u64 *bits_of(const struct ml_domain *domain, u32 group, u64 key)
 {
@@ -37,7 +37,21 @@ static void mark_both(const struct ml_domain *domain, const struct marklock_slot
 		mark(domain, slot, slot->set, on);
 }
 
-/* Returns the old state. This is fence (Q). */
+/* For assertions: whether the flags of @state make sense together. */
+static bool state_sound(u32 state)
+{
+	u32 flags = state & ML_STATE_FLAGS;
+
+	if (!(flags & MARKLOCK_STATE_ENTERING))
+		return !flags || (flags & ~(MARKLOCK_STATE_PARKED | MARKLOCK_STATE_BATCHING)) ==
+					 MARKLOCK_STATE_WAITING;
+	return !(flags & MARKLOCK_STATE_WAITING) &&
+	       !((flags & MARKLOCK_STATE_PARKED) && (flags & MARKLOCK_STATE_SUCCESSOR)) &&
+	       (!(flags & MARKLOCK_STATE_NOTIFY_ONE) || (flags & MARKLOCK_STATE_NOTIFIED)) &&
+	       (!(flags & MARKLOCK_STATE_FORWARDED) || (flags & MARKLOCK_STATE_NOTIFY_ONE));
+}
+
+/* Take the flags @clear from a slot's state, add @set, and return the old one. This is fence (Q). */
 u32 ml_queue_update(struct marklock_slot *slot, u32 clear, u32 set)
 {
 	u32 old;
@@ -45,13 +59,18 @@ u32 ml_queue_update(struct marklock_slot *slot, u32 clear, u32 set)
 	do
 		old = load_relaxed(&slot->state);
 	while (!cas32(&slot->state, old, ml_state_next(old, clear, set)));
+	ml_assert(state_sound(old), "the flags of a slot's state agree");
 	return old;
 }
 
+/* Take a ticket, and queue for @lock in @state: as ENTERING, or as WAITING in the wait set @set. */
 void ml_queue_join(struct ml_member *me, u64 lock, u64 set, u32 state)
 {
 	struct marklock_slot *slot = me->slot;
 
+	ml_assert(!(load_relaxed(&slot->state) & ML_STATE_FLAGS),
+		  "a thread is in one queue at most");
+	ml_assert(!slot->waking && !slot->rebiasing, "a thread blocks only between other steps");
 	if (slot->since)
 		store_relaxed(&slot->since, 0);
 	store_relaxed(&slot->lock, lock);
@@ -62,13 +81,29 @@ void ml_queue_join(struct ml_member *me, u64 lock, u64 set, u32 state)
 	ml_queue_update(slot, 0, state);
 }
 
+/* Replace all the flags of the caller's state with @flags, and return the old state. */
+u32 ml_queue_reset(struct ml_member *me, u32 flags)
+{
+	u32 old;
+
+	do {
+		/* Pairs with the compare-and-swap in ml_notify_forward(). */
+		old = load_acquire(&me->slot->state);
+		if (unlikely(old & MARKLOCK_STATE_FORWARDED))
+			ml_forward_acknowledge(me->domain, me->slot, old);
+	} while (!cas32(&me->slot->state, old, ml_state_next(old, ML_STATE_FLAGS, flags)));
+	ml_assert(state_sound(old) && (old & ML_QUEUED), "a thread stays queued until it leaves");
+	return old;
+}
+
+/* Leave the entry queue or the wait set. Waking a successor is up to the caller. */
 void ml_queue_leave(struct ml_member *me)
 {
-	ml_queue_update(me->slot, MARKLOCK_STATE_STEP - 1, 0);
+	ml_queue_reset(me, 0);
 	mark_both(me->domain, me->slot, false);
 }
 
-/* For a collector: the thread is stopped, and finds its new lock in its slot. */
+/* Move @thread, which a collector has stopped, from the lock or wait set at @from to @to. */
 void ml_queue_rekey(struct ml_member *me, const struct ml_queued *thread, u64 from, u64 to)
 {
 	struct marklock_slot *slot = thread->slot;
@@ -79,35 +114,9 @@ void ml_queue_rekey(struct ml_member *me, const struct ml_queued *thread, u64 fr
 	if (thread->set == from)
 		store_relaxed(&slot->set, to);
 	mark_both(me->domain, slot, true);
-	/* It has joined a queue, for all that a notifier can tell. */
+	/* Notifiers take an unchanged ticket to mean that no wait set has gained a thread. */
 	__atomic_add_fetch(&me->domain->header->ticket, 1, __ATOMIC_RELAXED);
 	ml_kick(me, slot);
-}
-
-static inline void read_slot(struct marklock_slot *slot, struct ml_queued *at)
-{
-	at->slot = slot;
-	/* The acquires pair with ml_queue_update(), and keep the fields between the two states. */
-	do {
-		at->state = load_acquire(&slot->state);
-		at->lock = load_acquire(&slot->lock);
-		at->set = load_acquire(&slot->set);
-		at->ticket = load_acquire(&slot->ticket);
-	} while (load_relaxed(&slot->state) != at->state);
-}
-
-/* Take a dead thread out of its queue. A notify that it never used goes to the next waiter. */
-static void reap(struct ml_member *me, const struct ml_queued *dead)
-{
-	const struct ml_notice notice = {
-		.key = dead->set,
-		.notify_ticket = load_relaxed(&dead->slot->notify_ticket),
-	};
-
-	if (cas32(&dead->slot->state, dead->state,
-		  ml_state_next(dead->state, MARKLOCK_STATE_STEP - 1, 0)) &&
-	    (dead->state & MARKLOCK_STATE_NOTIFY_ONE))
-		ml_notify(me, &notice);
 }
 
 /* Clear away the last occupant of the caller's new slot. */
@@ -115,13 +124,15 @@ void ml_queue_evict(struct ml_member *me)
 {
 	struct ml_queued dead;
 
-	read_slot(me->slot, &dead);
-	if (dead.state & ML_QUEUED)
-		reap(me, &dead);
+	/* A notifier that saw it alive can still change its state. */
+	for (ml_queue_read(me->slot, &dead); dead.state & ML_STATE_FLAGS;
+	     ml_queue_read(me->slot, &dead))
+		ml_reap(me, &dead);
 	mark_both(me->domain, me->slot, false);
 	store_relaxed(&me->slot->asleep, 0);
 }
 
+/* Set scan->at to the next live thread. False at the end. */
 bool ml_scan_next(struct ml_scan *scan)
 {
 	const struct ml_domain *domain = scan->domain;
@@ -136,17 +147,18 @@ bool ml_scan_next(struct ml_scan *scan)
 		slot = ml_slot(domain, (scan->next_group - 1) * 64 + __builtin_ctzll(scan->bits));
 		scan->bits &= scan->bits - 1;
 
-		read_slot(slot, &scan->at);
+		ml_queue_read(slot, &scan->at);
 		if (!(scan->at.state & ML_QUEUED) ||
 		    (scan->at.lock != scan->key && scan->at.set != scan->key))
 			continue;
 		if (ml_occupant(domain, slot))
 			return true;
 		if (scan->me)
-			reap(scan->me, &scan->at);
+			ml_reap(scan->me, &scan->at);
 	}
 }
 
+/* Whether no live thread is blocked on the lock or the wait set at @offset. */
 bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 {
 	struct ml_scan scan = { .domain = domain, .key = offset };
@@ -154,22 +166,21 @@ bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 	return !ml_scan_next(&scan);
 }
 
-struct ml_rivals ml_queue_summarize(struct ml_member *me, u64 lock)
+struct ml_queue_summary ml_queue_summarize(struct ml_member *me, u64 lock)
 {
-	struct ml_rivals rivals = { ML_NEVER, ML_NEVER, ML_NEVER, { .ticket = ML_NEVER }, false };
+	struct ml_queue_summary others = { ML_NEVER, ML_NEVER, ML_NEVER, { .ticket = ML_NEVER } };
 
 	ml_for_each_queued(scan, me->domain, me, lock) {
 		const struct ml_queued *at = &scan.at;
 
 		if (at->slot == me->slot || !(at->state & MARKLOCK_STATE_ENTERING))
 			continue;
-		rivals.oldest = min_u64(rivals.oldest, at->ticket);
+		others.oldest = min_u64(others.oldest, at->ticket);
 		if (at->state & MARKLOCK_STATE_SUCCESSOR)
-			rivals.oldest_heir = min_u64(rivals.oldest_heir, at->ticket);
-		if ((at->state & MARKLOCK_STATE_PARKED) && at->ticket < rivals.sleeper.ticket)
-			rivals.sleeper = *at;
-		rivals.brisk |= ml_state_brisk_awake(at->state);
+			others.oldest_successor = min_u64(others.oldest_successor, at->ticket);
+		if ((at->state & MARKLOCK_STATE_PARKED) && at->ticket < others.sleeper.ticket)
+			others.sleeper = *at;
 	}
-	rivals.oldest_answering = min_u64(rivals.oldest_heir, rivals.sleeper.ticket);
-	return rivals;
+	others.oldest_responsible = min_u64(others.oldest_successor, others.sleeper.ticket);
+	return others;
 }

@@ -6,20 +6,17 @@
 #include "domain/class.h"
 #include "state/op.h"
 
+/* The class of a biasable word. A fresh one takes it from the call @site that enters it. */
 static inline u32 ml_class_of(u64 word, uintptr_t site)
 {
 	return ml_word_fresh(word) ? ml_hash(site, ML_SITE_CLASS_BITS) : marklock_word_class(word);
 }
 
+/* Whether the owner of a biased @word may enter by it, given its class's @prototype. */
 static inline bool ml_bias_valid(u64 word, u64 prototype)
 {
 	return ml_prototype_open(prototype) &&
 	       marklock_word_epoch(word) == marklock_word_epoch(prototype);
-}
-
-static inline u64 ml_biased_word(u64 bias, u64 word, u64 prototype)
-{
-	return bias | (u32)prototype | (word & MARKLOCK_AGE_MASK);
 }
 
 /*
@@ -40,18 +37,34 @@ static inline void ml_rebias_end(struct marklock_slot *own)
 	store_release(&own->rebiasing, 0);
 }
 
+/* What a class's count of revocations calls for. */
+enum ml_bias_action {
+	ML_REVOKE_ONE,
+	ML_REBIAS_CLASS,
+	ML_REVOKE_CLASS,
+};
+
 /* bias.c */
 void ml_bias_remember(const struct ml_member *me, u64 prototype);
 void ml_bias_forget(const struct ml_domain *domain, u32 class);
-int ml_bias_enter(struct ml_op *op, u64 word);
-int ml_bias_drop(struct ml_op *op, u64 word);
+enum ml_outcome ml_bias_enter(struct ml_op *op, u64 word);
+enum ml_outcome ml_bias_drop(struct ml_op *op, u64 word);
+u64 ml_bias_after_exit(const struct ml_op *op, u64 word);
+
+/* revoke.c */
+bool ml_holds_by_bias(const struct ml_op *op, u32 owner);
 void ml_bias_revoke(struct ml_op *op, u64 word);
-bool ml_bias_leave(struct ml_op *op, u64 word);
-void ml_revoked_note(const struct ml_domain *domain, u64 offset);
-int ml_revoked_settle(struct ml_op *op, u64 word);
+enum ml_outcome ml_revoked_settle(struct ml_op *op, u64 word);
+
+/* stamp.c */
+bool ml_bias_is_ours(const struct ml_op *op, u64 word);
+u32 ml_hash_with_stamp(u32 hash, u32 stamp);
 
 /* bulk.c */
 void ml_class_count(struct ml_op *op, u32 class, u32 owner);
 void ml_class_await(struct ml_member *me, u32 class, u64 changing);
+
+/* bulk_policy.c */
+enum ml_bias_action ml_bias_policy(struct marklock_class_entry *entry);
 
 #endif /* ML_BIAS_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Bulk rebias and bulk revoke, with HotSpot's heuristics. They write no word and cost one barrier.
+ * Bulk rebias and bulk revoke. They write no word and cost one barrier. bulk_policy.c says when.
  *
  *	open(n) --> REBIASING(n + 1) --barrier--> open(n + 1)
  *	   '------> REVOKING ---------barrier--> REVOKED
@@ -14,15 +14,9 @@
  * it opens. Anybody can finish a change, so the thread that began it may stop or die.
  */
 #include "backend/backend.h"
+#include "base/tuning.h"
 #include "state/bias.h"
 #include "state/probes.h"
-#include "domain/record.h"
-#include "base/settings.h"
-#include "domain/slot.h"
-
-/* How long to wait for another thread's few instructions, in steps, before going on without it. */
-#define PATIENCE_STEP  (20 * NSEC_PER_USEC)
-#define PATIENCE_STEPS 50
 
 static void report(struct ml_member *me, u32 event, u32 class, u64 lock, u32 owner)
 {
@@ -37,6 +31,7 @@ static void report(struct ml_member *me, u32 event, u32 class, u64 lock, u32 own
 		me->domain->backend->report(me, &args);
 }
 
+/* Wait for the threads that are taking a stale bias of @class. False if one seems to be stopped. */
 static bool takers_done(const struct ml_member *me, u32 class)
 {
 	u32 steps = 0;
@@ -45,16 +40,16 @@ static bool takers_done(const struct ml_member *me, u32 class)
 		/* Pairs with the release in ml_rebias_end(), after which the word has changed. */
 		while (load_acquire(&slot->rebiasing) == class + 1 &&
 		       ml_occupant(me->domain, slot)) {
-			if (++steps > PATIENCE_STEPS)
+			if (++steps > ML_BULK_PAUSES)
 				return false;
-			ml_pause(PATIENCE_STEP);
+			ml_pause(ML_BULK_PAUSE);
 		}
 	}
 	return true;
 }
 
 /* A word that is held now catches up with its class when its holder leaves. */
-static void poll_bias_holders(const struct ml_domain *domain)
+static void request_biased_exits(const struct ml_domain *domain)
 {
 	ml_for_each_slot(slot, domain) {
 		for (u32 i = 0; ml_occupant(domain, slot) && i < MARKLOCK_RECORDS; i++) {
@@ -65,6 +60,7 @@ static void poll_bias_holders(const struct ml_domain *domain)
 	}
 }
 
+/* Take the class from the prototype @changing to its next, unless another thread does so first. */
 static void class_finish(struct ml_member *me, u32 class, u64 changing)
 {
 	u64 prototype = (changing & ~(u64)UINT32_MAX) | MARKLOCK_PROTO_REVOKED;
@@ -78,7 +74,7 @@ static void class_finish(struct ml_member *me, u32 class, u64 changing)
 	/* Pairs with every load of a prototype. */
 	if (!cas64(ml_prototype_at(me->domain, class), changing, prototype))
 		return;
-	poll_bias_holders(me->domain);
+	request_biased_exits(me->domain);
 
 	if (ml_prototype_open(prototype)) {
 		ml_count(me->domain, MARKLOCK_COUNT_BULK_REBIASES);
@@ -94,14 +90,15 @@ static void class_finish(struct ml_member *me, u32 class, u64 changing)
 /* Return once the class's prototype is no longer @changing. */
 void ml_class_await(struct ml_member *me, u32 class, u64 changing)
 {
-	for (u32 step = 0; step < PATIENCE_STEPS; step++) {
+	for (u32 step = 0; step < ML_BULK_PAUSES; step++) {
 		if (ml_prototype(me->domain, class) != changing)
 			return;
-		ml_pause(PATIENCE_STEP);
+		ml_pause(ML_BULK_PAUSE);
 	}
 	class_finish(me, class, changing);
 }
 
+/* Run the bulk operation that @tag names, after any that is under way. A revoked class stays so. */
 static void class_change(struct ml_member *me, u32 class, u32 tag)
 {
 	for (;;) {
@@ -119,21 +116,10 @@ static void class_change(struct ml_member *me, u32 class, u32 tag)
 	}
 }
 
-static bool decayed(const struct marklock_class_entry *entry, u32 revocations)
-{
-	u64 rebiased_at = load_relaxed(&entry->rebiased_at);
-
-	/* A time from before a reboot may lie ahead, which wraps to long ago. */
-	return revocations >= ml_setting(ML_REBIAS_THRESHOLD) && rebiased_at &&
-	       ml_policy_ms() + 1 - rebiased_at >= ml_setting(ML_DECAY);
-}
-
 /* Count a revocation that is about to happen, and change the class if that is due. */
 void ml_class_count(struct ml_op *op, u32 class, u32 owner)
 {
 	struct ml_member *me = op->me;
-	struct marklock_class_entry *entry;
-	u32 old, new;
 
 	ml_count(me->domain, MARKLOCK_COUNT_REVOCATIONS);
 	ml_probe(revoke, op->lock, class, owner);
@@ -141,16 +127,14 @@ void ml_class_count(struct ml_op *op, u32 class, u32 owner)
 	if (class >= ml_nr_classes(me->domain))
 		return;
 
-	entry = ml_class_entry(me->domain, class);
-	do {
-		old = load_relaxed(&entry->revocations);
-		new = decayed(entry, old) ? 1 : old + 1;
-	} while (!cas32(&entry->revocations, old, new));
-
-	if (new >= ml_setting(ML_REVOKE_THRESHOLD)) {
-		class_change(me, class, MARKLOCK_PROTO_REVOKING);
-	} else if (new == ml_setting(ML_REBIAS_THRESHOLD)) {
-		store_relaxed(&entry->rebiased_at, ml_policy_ms() + 1);
+	switch (ml_bias_policy(ml_class_entry(me->domain, class))) {
+	case ML_REVOKE_ONE:
+		break;
+	case ML_REBIAS_CLASS:
 		class_change(me, class, MARKLOCK_PROTO_REBIASING);
+		break;
+	case ML_REVOKE_CLASS:
+		class_change(me, class, MARKLOCK_PROTO_REVOKING);
+		break;
 	}
 }

@@ -1,20 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The slow paths' view of one call on one lock. Invariants:
+ * One call on one lock, and the steps that change a word for it. No step here blocks on a lock.
  *
  *  - A word names a thread as its holder only while that thread has a record that holds it.
  *  - A word that has lost its bias never gets one again.
  *  - Whoever finds or sets CONTENDED on a held word, and has made sure that the holder will see
- *    it, may sleep. So may anyone who finds an older contender that is asleep or the heir.
+ *    it, may sleep. So may anyone who finds an older contender that is asleep or the successor.
  *  - Every thread that has been queued passes the lock on: it sets CONTENDED when it gets the
  *    lock, and wakes a successor when it gives up.
  */
 #ifndef ML_OP_H
 #define ML_OP_H
 
+#include "base/assert.h"
 #include "base/word.h"
 #include "domain/record.h"
 #include "thread/thread.h"
+
+/* How a step has ended. All but ML_RETRY are the errno that a public call returns for it. */
+enum ml_outcome {
+	ML_RETRY = -1, /* the word has changed: read it again */
+	ML_DONE = 0,
+	ML_BUSY = EBUSY, /* another thread holds the lock, or it was left for a successor */
+	ML_HOLDER_DIED = EOWNERDEAD, /* the caller holds it now, and must repair the data */
+	ML_UNRECOVERABLE = ENOTRECOVERABLE,
+	ML_FOREIGN = EXDEV, /* the word belongs to another domain */
+	ML_MARKED = ESTALE,
+	ML_NO_LOCK = EINVAL,
+	ML_TIMED_OUT = ETIMEDOUT,
+};
 
 /* How hard an attempt looks into a holder that seems to be alive. */
 enum ml_holder_check {
@@ -33,13 +47,17 @@ struct ml_op {
 	u64 gives_up;			/* when a contender with a deadline will; otherwise 0 */
 	uintptr_t site;			/* of the call: locks with no class take theirs from it */
 	enum ml_holder_check check;
-	bool counted; /* towards its class's bulk operations */
-	bool contended;
-	bool queued;
-	bool patient;  /* it stands by while others use the lock, as a greedy thread does */
-	bool entitled; /* to a lock that was left for a successor */
+	bool counted;	       /* towards its class's bulk operations */
+	bool contended;	       /* it has found the lock busy, and so takes no bias */
+	bool queued;	       /* its slot is in the lock's entry queue, or in a wait set */
+	bool may_take_handoff; /* it was woken for the lock, or its successor has stalled */
 };
 
+/* op.c */
+void ml_op_drop_stale(struct ml_op *op);
+bool ml_op_sound(const struct ml_op *op);
+
+/* Begin a call on @lock, joining its domain if need be. Returns 0 or an errno. */
 static inline int ml_op_begin(struct ml_op *op, const void *lock)
 {
 	int err;
@@ -51,20 +69,28 @@ static inline int ml_op_begin(struct ml_op *op, const void *lock)
 	return err;
 }
 
-/* Also find the caller's record. */
+/* Set op->record to the caller's record for the lock's address, if it has one. It may be stale. */
+static inline void ml_op_find_record(struct ml_op *op)
+{
+	uintptr_t address = (uintptr_t)op->lock;
+	struct marklock_record *home = &op->me->slot->records[marklock_record_index(address)];
+
+	if (ml_key_is(home->key, address))
+		op->record = home;
+	else if (unlikely(home->key & MARKLOCK_KEY_SPILLS))
+		op->record = ml_spill_find(op->me->domain, op->me->id, op->offset);
+}
+
+/* Begin a call, and find the caller's record. One that outlived its lock is dropped instead. */
 static inline int ml_op_begin_own(struct ml_op *op, const void *lock)
 {
-	struct marklock_record *home;
 	int err = ml_op_begin(op, lock);
 
 	if (unlikely(err))
 		return err;
-
-	home = &op->me->slot->records[marklock_record_index((uintptr_t)lock)];
-	if (ml_key_is(home->key, (uintptr_t)lock))
-		op->record = home;
-	else if (unlikely(home->key & MARKLOCK_KEY_SPILLS))
-		op->record = ml_spill_find(op->me->domain, op->me->id, op->offset);
+	ml_op_find_record(op);
+	if (op->record)
+		ml_op_drop_stale(op);
 	return 0;
 }
 
@@ -74,40 +100,37 @@ static inline u64 ml_word(const struct ml_op *op)
 	return load_acquire(&op->lock->word);
 }
 
-/* The holder and mode fields of a word that the caller will release by compare-and-swap. */
-static inline u32 ml_atomic_hold(const struct ml_member *me)
+/* Make the transition from @word to @next, with a full fence. False if the word has changed. */
+static inline bool ml_word_swap(marklock_t *lock, u64 word, u64 next)
 {
-	return me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_ATOMIC;
+	ml_assert(ml_word_sound(next) || !ml_word_sound(word), "a sound word stays sound");
+	ml_assert(ml_word_biasable(word) || !ml_word_biasable(next), "no bias comes back");
+	ml_assert(ml_word_biasable(word) || !marklock_word_hash(word) ||
+			  marklock_word_hash(word) == marklock_word_hash(next),
+		  "a hash never changes");
+	ml_assert(marklock_word_age(next) >= marklock_word_age(word), "an age never falls");
+	return cas64(lock, word, next);
 }
 
-/* The field that counts one more quiet hold than @count, or 0 when it is time to deflate. */
-static inline u32 ml_quiet_next(u32 count)
-{
-	return count < MARKLOCK_QUIET_MAX ? (count + 1) << MARKLOCK_QUIET_SHIFT : 0;
-}
+/* acquire.c */
+enum ml_outcome ml_take(struct ml_op *op, u64 word);
+enum ml_outcome ml_try_acquire(struct ml_op *op);
 
-static inline int ml_check_deadline(const struct timespec *deadline)
-{
-	if (marklock_deadline_valid(deadline))
-		return 0;
-	return ml_fail(EINVAL, "a deadline needs a time with tv_nsec from 0 to 999999999");
-}
-
-/* enter.c */
-int ml_take(struct ml_op *op, u64 word);
-int ml_try_acquire(struct ml_op *op);
-
-/* exit.c */
-int ml_release(struct ml_op *op, bool keep_record);
+/* release.c */
+enum ml_outcome ml_release(struct ml_op *op, bool keep_record);
 void ml_withdraw(struct ml_op *op);
-int ml_not_holder(const struct ml_op *op, const char *call);
+void ml_answer_exit_request(struct ml_member *me, struct marklock_record *record, u64 offset);
 
-/* holder.c */
+/* recover.c; both return an enum ml_outcome */
 int ml_holder_examine(struct ml_op *op, u64 word);
 int ml_foreign(const struct ml_op *op);
 
 /* inflate.c */
-int ml_inflate(struct ml_op *op, u64 *word);
-int ml_unbias(struct ml_op *op, u64 *word);
+enum ml_outcome ml_unbias(struct ml_op *op, u64 *word);
+bool ml_inflate_word(struct ml_op *op, u64 word, u32 hash);
+enum ml_outcome ml_inflate(struct ml_op *op, u64 *word);
+bool ml_flag_holder(struct ml_op *op, u32 flags);
+void ml_cancel_handoff(struct ml_op *op);
+enum ml_outcome ml_deflate(struct ml_op *op);
 
 #endif /* ML_OP_H */

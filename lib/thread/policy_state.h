@@ -5,38 +5,51 @@
 
 #include "base/base.h"
 
-/* How long spinning has lately been worth it. See spin.c. */
+/* How long spinning has lately been worth it. See contend/spin.c. */
 struct ml_spinner {
 	u32 halvings;
 	u32 failures;
 	u32 next_trial;
 };
 
-/* See turn.c. */
-struct ml_turn {
-	const struct marklock_record *record; /* only to compare; NULL outside a turn */
+/* See contend/timeslice.c. */
+struct ml_timeslice {
+	const struct marklock_record *record; /* only to compare; NULL outside a timeslice */
 	u64 end;
 	u64 looked_at;
 	int stride; /* exits between two looks at the clock */
 	int exits_left;
 };
 
+/* Only contend/ reads or changes these fields. */
 struct ml_policy {
-	struct ml_turn turn;
+	struct ml_timeslice timeslice;
 	struct ml_spinner lock_spinner;
 	struct ml_spinner wait_spinner;
 	bool realtime;
-	bool confined;	/* to one CPU */
+	bool confined; /* to one CPU */
+
+	/* batch.c */
 	u32 notifies;	/* since its last wait */
-	bool bursts;	/* it notified more than once between its last two waits */
-	u64 resumed_at; /* from its last wait, or from an earlier one */
-	bool relays;	/* it slept in that wait, and has not left the lock since */
-	u32 greed;	/* how often it has come straight back to a contended lock */
+	bool batching;	/* it notified more than once between its last two waits */
+	bool cascades;	/* it slept in its last wait, and has not left the lock since */
+	u64 resumed_at; /* from that wait, or from an earlier one */
+
+	/* tight_loop.c */
+	u32 tight_loop_score; /* rises each time that it comes straight back to a contended lock */
 	u32 contended_holds;
-	u32 bias_misses; /* of its slots' tables of biases, for the sake of another class */
-	bool sampling;	 /* its next slow exit starts a measurement of that */
-	u64 left_at;
+	bool sampling; /* its next slow exit starts a measurement of that */
+	u64 left_at;   /* when that exit was; 0 if no measurement is under way */
 	u64 clock_cost;
+
+	u32 bias_misses; /* in its slots' tables of biases, because another class had the place */
 };
+
+/* The exit request that @record, one of the thread's own, keeps when the others are answered. */
+static inline u16 ml_standing_request(const struct ml_policy *policy,
+				      const struct marklock_record *record)
+{
+	return policy->timeslice.record == record ? MARKLOCK_REQUEST_TIMESLICE : 0;
+}
 
 #endif /* ML_POLICY_STATE_H */

@@ -29,8 +29,9 @@
 #define MARKLOCK_KEY_NESTED    16U /* the count of further enters is not 0 */
 #define MARKLOCK_KEY_FLAGS     63U
 
+/* Exit requests. */
 #define MARKLOCK_REQUEST_WAKE	   1U /* by anybody: look at the word, and wake a successor */
-#define MARKLOCK_REQUEST_TIMESLICE 2U /* by the record's own thread, which is timing its turn */
+#define MARKLOCK_REQUEST_TIMESLICE 2U /* by the record's own thread, to count its exits */
 
 #define MARKLOCK_DEPTH_MAX (1U << 24)
 
@@ -40,7 +41,7 @@
  *		is the thread's own address for the lock; in the spill table, its offset.
  * @nested:	enters beyond the first
  * @displaced:	for KIND_AGED the low half to put back; for KIND_ATOMIC the count of quiet holds
- * @poll:	unless 0, exits through this record take the slow path
+ * @exit_request: unless 0, exits through this record take the slow path
  * @thread:	in the spill table, whose record this is
  */
 struct marklock_record {

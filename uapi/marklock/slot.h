@@ -40,15 +40,16 @@ struct marklock_process {
 #define MARKLOCK_LIFE_SHIFT 2
 
 /* marklock_slot.state. Its upper bits count changes, so that no value comes back soon. */
-#define MARKLOCK_STATE_WAITING	  0x01U /* in a wait set */
-#define MARKLOCK_STATE_ENTERING	  0x02U /* in an entry queue */
-#define MARKLOCK_STATE_PARKED	  0x04U /* may be asleep, and needs a wake-up */
-#define MARKLOCK_STATE_SUCCESSOR  0x08U /* awake, and answers for the other contenders */
-#define MARKLOCK_STATE_NOTIFIED	  0x10U /* has a notify, and not yet the lock */
-#define MARKLOCK_STATE_NOTIFY_ONE 0x20U /* the notify was for one waiter: pass it on at death */
-#define MARKLOCK_STATE_DEFERRED	  0x40U /* leaves a busy lock alone until it is called in */
-#define MARKLOCK_STATE_BATCHING	  0x80U /* came to its wait from a short burst of notifies */
-#define MARKLOCK_STATE_STEP	  0x100U
+#define MARKLOCK_STATE_WAITING	  0x01U	 /* in a wait set */
+#define MARKLOCK_STATE_ENTERING	  0x02U	 /* in an entry queue */
+#define MARKLOCK_STATE_PARKED	  0x04U	 /* may be asleep, and needs a wake-up */
+#define MARKLOCK_STATE_SUCCESSOR  0x08U	 /* awake, and responsible for the other contenders */
+#define MARKLOCK_STATE_NOTIFIED	  0x10U	 /* has a notify, and not yet the lock */
+#define MARKLOCK_STATE_NOTIFY_ONE 0x20U	 /* the notify was for one waiter: forward it at death */
+#define MARKLOCK_STATE_DEFERRED	  0x40U	 /* leaves a busy lock alone until this is cleared */
+#define MARKLOCK_STATE_BATCHING	  0x80U	 /* came to its wait from a short batch of notifies */
+#define MARKLOCK_STATE_FORWARDED  0x100U /* the notify is that of the dead thread in forward_from */
+#define MARKLOCK_STATE_STEP	  0x200U
 
 /* marklock_slot.flags */
 #define MARKLOCK_SLOT_ROBUST  0x1U /* the kernel will mark its robust word */

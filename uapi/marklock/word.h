@@ -7,10 +7,15 @@
  *  unlocked  [0|      hash       |               0            | age |001]
  *  thin      [0|      hash       |    thread     |mode| 0 | 0 | age |000]
  *  inflated  [0|      hash       |    thread     |mode| H | C | age |010]
+ *  either, in mode REVOKED and with no hash:
+ *            [1|  0  |   stamp   |              as above                 ]
  *  marked    [             a collector's forwarding address         |011]
  *
  * All-zero is a fresh lock that has no class yet. A hash of 0 is no hash. Apart from a biased
  * one, a word is locked and unlocked through its low half alone, so no exit can lose a hash.
+ *
+ * Only the domain that revoked a bias can see the record which says whether it is held. So a
+ * REVOKED word keeps the bias's stamp: in its high half, or as check bits in a hash that it takes.
  */
 #ifndef MARKLOCK_WORD_H
 #define MARKLOCK_WORD_H
@@ -34,6 +39,9 @@
 #define MARKLOCK_HASH_SHIFT 32
 #define MARKLOCK_HASH_BITS  31
 
+/* The high half has no hash, but the stamp of a bias that has been revoked. */
+#define MARKLOCK_STAMPED (1ULL << 63)
+
 /* A thread is a slot of its domain, counted from 1, and the generation of that slot. */
 #define MARKLOCK_SLOT_BITS	 15
 #define MARKLOCK_GENERATION_BITS 6
@@ -55,13 +63,14 @@
 /*
  * The mode of a held word says how its holder will release it:
  *
- *  PLAIN    by a store that does not read the word: flags reach it only through a handshake
- *  REVOKED  it had a bias, and holds the lock if and only if its lock record says so
- *  ATOMIC   by compare-and-swap
- *  INCONSISTENT     likewise, and the data is inconsistent since an earlier holder died
+ *  PLAIN         by a store that does not read the word: flags reach it only by a handshake
+ *  REVOKED       it had a bias, and holds the lock if and only if its lock record says so
+ *  ATOMIC        by compare-and-swap
+ *  INCONSISTENT  likewise, and the data is inconsistent since an earlier holder died
  *
- * On an inflated word with no holder, INCONSISTENT earns the next holder EOWNERDEAD and UNRECOVERABLE means
- * unrecoverable. The generation bits of such a word count its holds since it last saw contention.
+ * On an inflated word with no holder, INCONSISTENT earns the next holder EOWNERDEAD, and
+ * UNRECOVERABLE earns everybody ENOTRECOVERABLE. The generation bits of such a word count its quiet
+ * holds: those since it last saw contention.
  */
 #define MARKLOCK_MODE_SHIFT	    9
 #define MARKLOCK_MODE_MASK	    (3U << MARKLOCK_MODE_SHIFT)
@@ -92,6 +101,8 @@ static inline __u32 marklock_word_age(__u64 word)
 
 static inline __u32 marklock_word_hash(__u64 word)
 {
+	if (word & MARKLOCK_STAMPED)
+		return 0;
 	return marklock_word_field(word, MARKLOCK_HASH_SHIFT, MARKLOCK_HASH_BITS);
 }
 
@@ -122,6 +133,26 @@ static inline __u32 marklock_word_holder(__u64 word)
 	if (!marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_SLOT_BITS))
 		return 0;
 	return marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_THREAD_BITS);
+}
+
+/* The thread that any word names, or 0: the only one whose record can be a hold on the lock. */
+static inline __u32 marklock_word_thread(__u64 word)
+{
+	switch (marklock_word_tag(word)) {
+	case MARKLOCK_TAG_BIASED:
+		return marklock_word_owner(word);
+	case MARKLOCK_TAG_THIN:
+	case MARKLOCK_TAG_INFLATED:
+		return marklock_word_holder(word);
+	default:
+		return 0;
+	}
+}
+
+/* For a word that has MARKLOCK_STAMPED and no bias. */
+static inline __u32 marklock_word_revoked_stamp(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_HASH_SHIFT, MARKLOCK_STAMP_BITS);
 }
 
 static inline __u32 marklock_word_mode(__u64 word)

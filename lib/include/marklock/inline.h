@@ -8,9 +8,9 @@
  * A holder runs no fence. The threads that disturb it pay instead, with a handshake:
  *
  *	holder				other
- *	  store record, or release	  change the word; set the record's poll
+ *	  store record, or release	  change the word; set the exit request
  *	  compiler barrier	(A)	  barrier on the holder's CPU	(B)
- *	  load word, or poll		  load record, or word
+ *	  load word, or exit request	  load record, or word
  *
  * (B) makes (A) a full fence for that one time. So either the holder sees the request, or the
  * other thread sees what the holder did. Both missing is the forbidden outcome.
@@ -110,7 +110,7 @@ MARKLOCK_INLINE bool marklock_exit_requested(const struct marklock_record *recor
 	return __atomic_load_n(&record->in_slot.exit_request, __ATOMIC_RELAXED);
 }
 
-/* The lock may be freed by now: only its address is used. */
+/* Free @record, and answer an exit request. The lock may be freed: only its address is used. */
 MARKLOCK_INLINE void marklock_clear_record(const marklock_t *lock, struct marklock_record *record)
 {
 	/* Ends a biased hold. Pairs with the acquire in ml_record_find(). */
@@ -125,6 +125,7 @@ MARKLOCK_INLINE void marklock_set_key(struct marklock_record *record, uint64_t k
 	__atomic_store_n(&record->key, key, __ATOMIC_RELAXED);
 }
 
+/* Count one more enter of a held lock. False at the limit. */
 MARKLOCK_INLINE bool marklock_nest(struct marklock_record *record)
 {
 	if (MARKLOCK_UNLIKELY(record->nested >= MARKLOCK_DEPTH_MAX - 1))
@@ -140,17 +141,76 @@ MARKLOCK_INLINE void marklock_unnest(struct marklock_record *record)
 		marklock_set_key(record, record->key & ~(uint64_t)MARKLOCK_KEY_NESTED);
 }
 
-/* unlocked -> thin */
-MARKLOCK_INLINE bool marklock_take_thin(marklock_t *lock, uint32_t low, uint32_t thin)
+/*
+ * Enter again a lock whose place has a record. A program can free a lock that it holds, and put
+ * another at the same address. So the record counts only if the word bears it out.
+ */
+MARKLOCK_INLINE bool marklock_fast_reenter(const struct marklock_view *view, const marklock_t *lock,
+					   struct marklock_record *record)
 {
+	uint64_t kind = (record->key | MARKLOCK_KEY_NESTED) ^
+			marklock_key(lock, MARKLOCK_KEY_NESTED);
+
+	if (kind == MARKLOCK_KIND_BIASED) {
+		uint64_t word = __atomic_load_n(&lock->word, __ATOMIC_RELAXED);
+
+		if (MARKLOCK_UNLIKELY(marklock_word_tag(word) != MARKLOCK_TAG_BIASED ||
+				      (word ^ view->bias) >> MARKLOCK_STAMP_SHIFT))
+			return false;
+	} else {
+		/* Thin or inflated, in mode PLAIN or ATOMIC, and held by this thread. */
+		const uint32_t ignored = MARKLOCK_TAG_INFLATED | MARKLOCK_AGE_MASK |
+					 MARKLOCK_CONTENDED | MARKLOCK_HANDOFF |
+					 MARKLOCK_MODE_ATOMIC;
+
+		if (MARKLOCK_UNLIKELY(!marklock_kind_holds(kind) ||
+				      (__atomic_load_n(&lock->low, __ATOMIC_RELAXED) & ~ignored) !=
+					      view->thin))
+			return false;
+	}
+	return marklock_nest(record);
+}
+
+/* Prepare @record for a thin hold whose exit will store @unlocked, an unlocked low half. */
+MARKLOCK_INLINE void marklock_record_thin(const marklock_t *lock, struct marklock_record *record,
+					  uint32_t unlocked)
+{
+	if (MARKLOCK_LIKELY(unlocked == MARKLOCK_TAG_UNLOCKED)) {
+		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_PLAIN));
+	} else {
+		record->in_slot.displaced = (__u16)unlocked;
+		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_AGED));
+	}
+}
+
+/* unlocked -> thin, if the low half is still @low */
+MARKLOCK_INLINE bool marklock_take_thin(const struct marklock_view *view, marklock_t *lock,
+					struct marklock_record *record, uint32_t low)
+{
+	marklock_record_thin(lock, record, low);
 	/* Pairs with the last exit's release, and shows the record before the holder. */
-	return __atomic_compare_exchange_n(&lock->low, &low, thin, false, __ATOMIC_ACQ_REL,
-					   __ATOMIC_RELAXED);
+	return __atomic_compare_exchange_n(&lock->low, &low, view->thin | (low & MARKLOCK_AGE_MASK),
+					   false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+}
+
+/* thin -> unlocked, if @kind from marklock_kind_for() says that a store will do */
+MARKLOCK_INLINE bool marklock_release_thin(marklock_t *lock, const struct marklock_record *record,
+					   uint64_t kind)
+{
+	/* Both stores pair with the acquire of the next holder's compare-and-swap. */
+	if (MARKLOCK_LIKELY(kind == MARKLOCK_KIND_PLAIN))
+		__atomic_store_n(&lock->low, MARKLOCK_TAG_UNLOCKED, __ATOMIC_RELEASE);
+	else if (kind == MARKLOCK_KIND_AGED)
+		__atomic_store_n(&lock->low, record->in_slot.displaced, __ATOMIC_RELEASE);
+	else
+		return false;
+	return true;
 }
 
 /*
- * If this fails on a lock that is in view and whose record was free, it sets @begun to that record.
- * It may have a key by then, which the caller must use or clear.
+ * Enter a lock that is biased to the caller, unlocked, or the caller's already. If this fails on a
+ * lock that is in view and whose record was free, it sets @begun to that record. It may have a key
+ * by then, which the caller must use or clear.
  */
 MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_record **begun)
 {
@@ -164,10 +224,7 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 	if (MARKLOCK_UNLIKELY(!marklock_in_view(view, lock)))
 		return false;
 	if (MARKLOCK_UNLIKELY(record->key))
-		return MARKLOCK_LIKELY(
-			       marklock_kind_holds((record->key | MARKLOCK_KEY_NESTED) ^
-						   marklock_key(lock, MARKLOCK_KEY_NESTED))) &&
-		       marklock_nest(record);
+		return marklock_fast_reenter(view, lock, record);
 
 	*begun = record;
 	low = __atomic_load_n(&lock->low, __ATOMIC_RELAXED);
@@ -184,20 +241,19 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 			 ~(uint64_t)MARKLOCK_AGE_MASK);
 	}
 	if (MARKLOCK_LIKELY(low == MARKLOCK_TAG_UNLOCKED)) {
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_PLAIN));
-		if (MARKLOCK_LIKELY(marklock_take_thin(lock, MARKLOCK_TAG_UNLOCKED, view->thin)))
+		if (MARKLOCK_LIKELY(marklock_take_thin(view, lock, record, MARKLOCK_TAG_UNLOCKED)))
 			return true;
 	} else if ((low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED) {
-		record->in_slot.displaced = (__u16)low;
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_AGED));
-		if (MARKLOCK_LIKELY(
-			    marklock_take_thin(lock, low, view->thin | (low & MARKLOCK_AGE_MASK))))
+		if (MARKLOCK_LIKELY(marklock_take_thin(view, lock, record, low)))
 			return true;
 	}
 	return false;
 }
 
-/* A record that matches proves that the view is the lock's, so the range needs no check. */
+/*
+ * Leave one level of a biased, thin or nested hold. False, with nothing changed, in any other case.
+ * A record that matches proves that the view is the lock's, so the range needs no check.
+ */
 MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 {
 	struct marklock_record *record = marklock_record_of(lock);
@@ -209,25 +265,21 @@ MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 	if (!MARKLOCK_OFTEN(key == marklock_key(lock, MARKLOCK_KIND_BIASED))) {
 		uint64_t kind = marklock_kind_for(lock, record);
 
-		/* Both stores pair with the acquire of the next holder's compare-and-swap. */
-		if (MARKLOCK_LIKELY(kind == MARKLOCK_KIND_PLAIN)) {
-			__atomic_store_n(&lock->low, MARKLOCK_TAG_UNLOCKED, __ATOMIC_RELEASE);
-		} else if (MARKLOCK_LIKELY(marklock_kind_holds(kind ^ MARKLOCK_KEY_NESTED))) {
+		if (MARKLOCK_UNLIKELY(kind != MARKLOCK_KIND_PLAIN) &&
+		    MARKLOCK_LIKELY(marklock_kind_holds(kind ^ MARKLOCK_KEY_NESTED))) {
 			marklock_unnest(record);
 			return true;
-		} else if (kind == MARKLOCK_KIND_AGED) {
-			__atomic_store_n(&lock->low, record->in_slot.displaced, __ATOMIC_RELEASE);
-		} else {
-			return false;
 		}
+		if (!marklock_release_thin(lock, record, kind))
+			return false;
 	}
 	marklock_clear_record(lock, record);
 	return true;
 }
 
 /*
- * For the compiler pass: whether an exit and an enter would both succeed and let nobody in. Torn
- * data and sleeping contenders make a hold ATOMIC, or poll it.
+ * For the compiler pass: whether an exit and an enter would both succeed and let nobody in. A hold
+ * with inconsistent data or a sleeping contender is ATOMIC, or has an exit request.
  */
 MARKLOCK_INLINE bool marklock_may_keep(marklock_t *lock)
 {

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Every constant that trades one cost against another. Exclusion depends on none of them. Times are
+ * in ns. What a program can change is in settings.c.
+ */
+#ifndef ML_TUNING_H
+#define ML_TUNING_H
+
+#include "base/base.h"
+
+/* The spin budget: contend/spin.c */
+
+/* Ten halvings leave a thread one look at the lock, and no spin. */
+#define ML_SPIN_MAX_HALVINGS  10U
+/* Failed spins until the whole budget is tried again: soon at first, and at last very seldom. */
+#define ML_SPIN_FIRST_TRIAL   16U
+#define ML_SPIN_LONGEST_TRIAL 4096U
+
+/* Spinning for a lock: contend/contend.c */
+
+/* Of the order of a sleep and a wake-up, which is all that spinning can save. */
+#define ML_LOCK_SPIN	(16 * NSEC_PER_USEC)
+/* Each look costs the holder a cache miss, so looks come this much further apart each time, */
+#define ML_BACKOFF_STEP 100
+/* but never so far that a free lock goes unnoticed for long. */
+#define ML_BACKOFF_MOST (1 * NSEC_PER_USEC)
+/* Asking whether the holder runs is a system call. Most holds are over before that could pay. */
+#define ML_FIRST_QUERY	(3 * NSEC_PER_USEC)
+
+/* Timeslices: contend/contend.c and contend/timeslice.c */
+
+/* How long a successor lets others overtake it. Many wake-ups long, so that they cost little. */
+#define ML_TIMESLICE		(400 * NSEC_PER_USEC)
+/* When a holder ends its own timeslice: late enough for a successor that runs to do it first. */
+#define ML_TIMESLICE_LONGEST	(ML_TIMESLICE * 3 / 2)
+/* It reads the clock after one to two of these, which bounds the overrun at an eighth, */
+#define ML_TIMESLICE_LOOK	(ML_TIMESLICE_LONGEST / 16)
+/* and at the latest after this many exits, in case its holds grow longer. */
+#define ML_TIMESLICE_MAX_STRIDE 4096
+/* A successor spins this long in case the holder is about to leave, and then frees its CPU. */
+#define ML_SUCCESSOR_SPIN	(16 * NSEC_PER_USEC)
+/* It looks in a few times in a timeslice, so a lock that its holder has left is not idle for long. */
+#define ML_SUCCESSOR_NAP	(ML_TIMESLICE / 4)
+/* The last holder takes about this long to fall asleep, and only then can it be woken in order. */
+#define ML_SLEEP_LAG		(8 * NSEC_PER_USEC)
+/* A lock that stays free for a few cache misses has been left by its tight loop. */
+#define ML_IDLE			400
+/* In a batch it is also free while a notified waiter comes for it. */
+#define ML_IDLE_IN_BATCH	(1 * NSEC_PER_USEC)
+/* After a sleep, be surer: an interrupt on the holder's CPU should not cost it its timeslice. */
+#define ML_IDLE_AFTER_SLEEP	(4 * NSEC_PER_USEC)
+
+/* Telling a tight loop: contend/tight_loop.c */
+
+/* Back within one cache miss, a thread has done nothing that is worth overlapping. */
+#define ML_TIGHT_GAP	     150
+/* One sample is not believed, and two to the contrary are forgiven. */
+#define ML_TIGHT_SCORE	     2
+#define ML_TIGHT_SCORE_MOST  4
+/* The pace of this many holds in a row is not blurred by the clock or a cold cache. */
+#define ML_TIGHT_HOLDS	     16
+/* A sample costs a slow exit and a slow enter, so a score of 0 takes one in so many holds. */
+#define ML_TIGHT_SAMPLE_RATE 8
+
+/* Waiting: contend/batch.c */
+
+/* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */
+#define ML_WAIT_SPIN	   (64 * NSEC_PER_USEC)
+/* A reply from another CPU comes sooner. After this, a waiter looks for a thread in its way, */
+#define ML_WAIT_FIRST_LOOK (2 * NSEC_PER_USEC)
+/* and then more rarely, since each look scans the queue. */
+#define ML_WAIT_NEXT_LOOK  (4 * ML_WAIT_FIRST_LOOK)
+/* Notifies spread over more time than this have real work between them, and are no batch. */
+#define ML_BATCH_LONGEST   (100 * NSEC_PER_USEC)
+/* A deferred waiter first looks at the word after a few holds' time, as each look is a cache miss. */
+#define ML_DEFER_LOOK	   500
+/* It defers for no longer than a wake-up would have delayed it. */
+#define ML_DEFER_LONGEST   (8 * NSEC_PER_USEC)
+
+/* Sleeping where there is no barrier: contend/sleep.c */
+
+/* A store buffer drains in a few cache misses. */
+#define ML_STORE_IN_FLIGHT (1 * NSEC_PER_USEC)
+/* No architecture promises that, so the sleeper looks again after a thousand times as long. */
+#define ML_SECOND_LOOK	   (1 * NSEC_PER_MSEC)
+
+/* The watchdog: contend/watchdog.c and contend/rescue.c */
+
+/* Longer than a scheduler leaves a runnable thread waiting, as a rule. */
+#define ML_WATCHDOG_FIRST   (50 * NSEC_PER_MSEC)
+/* docs/promises.md gives this as the time in which any death is noticed. */
+#define ML_WATCHDOG_LONGEST (200 * NSEC_PER_MSEC)
+/* Each check scans a queue. In a domain of more threads, the scans would add up to whole CPUs. */
+#define ML_WATCHDOG_CROWD   128U
+/* So there one check stands for others: for half an interval, so that no interval goes without. */
+#define ML_WATCHDOG_FRESH   (ML_WATCHDOG_FIRST / 2)
+/* For a waker that was preempted in the few instructions in which it does not show as one. */
+#define ML_RESCUE_GRACE	    (20 * NSEC_PER_MSEC)
+
+/* Biases: state/bulk.c and api/semifast.c */
+
+/* A step of a bulk operation is a few instructions or one barrier: a short sleep is enough, */
+#define ML_BULK_PAUSE	       (20 * NSEC_PER_USEC)
+/* and after a millisecond of them the thread is taken to be stopped. */
+#define ML_BULK_PAUSES	       50
+/* Remembering a class costs a fence. Two that share a place swap only after so many misses. */
+#define ML_BIAS_MISSES_TO_SWAP 64
+
+#endif /* ML_TUNING_H */
