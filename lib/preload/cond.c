@@ -234,6 +234,13 @@ int cond_destroy(pthread_cond_t *cond)
 	return glibc.cond_destroy(cond);
 }
 
+/* Only so that a call with no version gets the same one as its waits: see preload.map. */
+EXPORT int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attr)
+{
+	preload_on();
+	return next.cond_init(cond, attr);
+}
+
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
 	return cond_wait(cond, mutex);

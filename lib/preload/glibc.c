@@ -58,6 +58,7 @@ static const struct function functions[] = {
 	FUNCTION("pthread_create", pthread_create, THROUGH, process_pthread_create, NULL),
 	FUNCTION("thrd_create", thrd_create, THROUGH, process_thrd_create, NULL),
 	FUNCTION("dlmopen", dlmopen, THROUGH, namespace_dlmopen, NULL),
+	FUNCTION("pthread_cond_init", cond_init, THROUGH, NULL, NULL),
 	FUNCTION("clock_gettime", clock_gettime, THROUGH, NULL, NULL),
 	FUNCTION("prctl", prctl, THROUGH, NULL, NULL),
 	FUNCTION("__register_atfork", register_atfork, THROUGH, NULL, NULL),

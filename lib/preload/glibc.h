@@ -20,6 +20,7 @@ struct functions {
 	__typeof__(pthread_mutex_lock) *mutex_lock, *mutex_trylock, *mutex_unlock, *mutex_destroy;
 	__typeof__(pthread_mutex_timedlock) *mutex_timedlock;
 	__typeof__(pthread_mutex_clocklock) *mutex_clocklock;
+	__typeof__(pthread_cond_init) *cond_init;
 	__typeof__(pthread_cond_wait) *cond_wait;
 	__typeof__(pthread_cond_timedwait) *cond_timedwait;
 	__typeof__(pthread_cond_clockwait) *cond_clockwait;

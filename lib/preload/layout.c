@@ -26,14 +26,12 @@ union probe_mutex {
 };
 
 /* Returns false unless @attr sets bits in just one word of a condition, which @flag then names. */
-static bool learn_cond_flag(const struct symbols *libc, const pthread_condattr_t *attr,
-			    struct cond_flag *flag)
+static bool learn_cond_flag(const pthread_condattr_t *attr, struct cond_flag *flag)
 {
-	__typeof__(pthread_cond_init) *init = symbols_default(libc, "pthread_cond_init");
 	union probe_cond probe = {};
 	unsigned int nr_set = 0;
 
-	if (!init || init(&probe.cond, attr))
+	if (!glibc.cond_init || glibc.cond_init(&probe.cond, attr))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(probe.words); i++) {
 		if (probe.words[i]) {
@@ -44,7 +42,7 @@ static bool learn_cond_flag(const struct symbols *libc, const pthread_condattr_t
 	return nr_set == 1 && flag->word >= COND_OWN_WORDS;
 }
 
-static bool learn_cond(const struct symbols *libc)
+static bool learn_cond(void)
 {
 	pthread_condattr_t shared, monotonic;
 
@@ -54,8 +52,8 @@ static bool learn_cond(const struct symbols *libc)
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
 
 	/* A bit that init sets for every condition would show in both. */
-	return learn_cond_flag(libc, &shared, &cond_shared) &&
-	       learn_cond_flag(libc, &monotonic, &cond_monotonic) &&
+	return learn_cond_flag(&shared, &cond_shared) &&
+	       learn_cond_flag(&monotonic, &cond_monotonic) &&
 	       (cond_shared.word != cond_monotonic.word ||
 		!(cond_shared.mask & cond_monotonic.mask));
 }
@@ -128,7 +126,7 @@ const char *layout_learn(const struct symbols *libc)
 {
 	if (!mutex_is_known(libc))
 		return "this glibc has an unknown layout of pthread_mutex_t";
-	if (!learn_cond(libc))
+	if (!learn_cond())
 		return "this glibc has an unknown layout of pthread_cond_t";
 	return NULL;
 }

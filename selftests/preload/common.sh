@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# What preload.sh and kmod_preload.sh share.
+# What the tests of the preload share.
 . selftests/support/tap.sh
 
 BUILD=$(realpath "${BUILD:-build}")
@@ -9,6 +9,16 @@ PATH=$BUILD:$PATH
 
 tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
+
+# usage: exits STATUS COMMAND...
+exits() {
+	local status=0
+
+	"${@:2}" >"$tmp/out" 2>"$tmp/err" || status=$?
+	((status != $1)) || return 0
+	cat "$tmp/err"
+	return 1
+}
 
 # usage: behaves [COMMAND...]
 #
@@ -44,4 +54,44 @@ sqlite_agrees() {
 
 behaves_when_preloaded() {
 	behaves marklock run --
+}
+
+# usage: probes STEP...
+#
+# probe.c takes the steps on marklock. WITHIN is a command to run it in, inside `marklock run`.
+probes() {
+	# shellcheck disable=SC2086 # a list of words
+	timeout 60 marklock run -- ${WITHIN-} "$PROGRAMS-probe" on_marklock "$@"
+}
+
+survives_seccomp_filters() {
+	local filter
+
+	for filter in refuse_unusual kill_for_unusual kill_for_all_else; do
+		"$PROGRAMS-probe" $filter play block realtime_wait
+		probes $filter play block realtime_wait
+		probes play $filter block play realtime_wait
+		timeout 60 marklock run --report -- "$PROGRAMS-probe" $filter block contend_widely \
+			2>"$tmp/err"
+		grep -q 'most contended mutexes, 10 of 100[01]' "$tmp/err"
+	done
+	probes refuse_unusual exec on_marklock play block
+	probes kill_for_unusual exec on_marklock play block
+}
+
+survives_the_reuse_of_its_descriptors() {
+	probes play reuse_descriptors block play
+}
+
+leaves_closed_standard_descriptors_closed() {
+	local report
+
+	for report in '' --report; do
+		timeout 60 marklock run $report -- "$PROGRAMS-probe" on_marklock play block \
+			standard_descriptors_are_closed <&- >&- 2>&-
+	done
+}
+
+outlives_the_main_thread() {
+	probes end_main play block fork_while_allocating
 }

@@ -182,6 +182,32 @@ TEST_F(mutex, moved)
 	EXPECT_EQ(0, elsewhere(try_and_unlock, &while_locked));
 }
 
+/* The copy has a bias, and the holder of the mutex that it replaces still has its record. */
+TEST_F(mutex, replaced_by_a_used_one_while_locked)
+{
+	pthread_mutex_t used, *mutex;
+
+	mutex_make(&used, PTHREAD_MUTEX_NORMAL, variant->past);
+	mutex = LOCKED(NORMAL);
+	*mutex = used;
+	EXPECT_EQ(0, elsewhere(try_and_unlock, mutex));
+	EXPECT_EQ(0, pthread_mutex_lock(mutex));
+	EXPECT_EQ(EBUSY, elsewhere(try_and_unlock, mutex));
+	EXPECT_EQ(0, pthread_mutex_unlock(mutex));
+}
+
+TEST_F(mutex, freed_while_locked_and_made_again)
+{
+	pthread_mutex_t *mutex = LOCKED(RECURSIVE);
+
+	*mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	EXPECT_EQ(0, pthread_mutex_lock(mutex));
+	EXPECT_EQ(EBUSY, elsewhere(try_and_unlock, mutex));
+	EXPECT_EQ(0, pthread_mutex_unlock(mutex));
+	EXPECT_EQ(EPERM, pthread_mutex_unlock(mutex));
+	EXPECT_EQ(0, elsewhere(try_and_unlock, mutex));
+}
+
 TEST_F(mutex, across_fork)
 {
 	pthread_mutex_t *mutex = LOCKED(NORMAL), theirs, checked;

@@ -6,16 +6,6 @@
 cd "$(dirname "$0")/../.." || exit
 . selftests/preload/common.sh
 
-# usage: exits STATUS COMMAND...
-exits() {
-	local status=0
-
-	"${@:2}" >"$tmp/out" 2>"$tmp/err" || status=$?
-	((status != $1)) || return 0
-	cat "$tmp/err"
-	return 1
-}
-
 behaves_on_plain_glibc() {
 	behaves
 }

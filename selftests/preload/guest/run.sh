@@ -35,4 +35,6 @@ so_is_a_thread_that_locks_twice() {
 }
 
 tap_run behaves_when_preloaded sqlite_agrees a_deadlock_of_std_mutexes_is_found \
-	so_is_one_of_holds_without_records so_is_a_thread_that_locks_twice
+	so_is_one_of_holds_without_records so_is_a_thread_that_locks_twice \
+	survives_seccomp_filters survives_the_reuse_of_its_descriptors \
+	leaves_closed_standard_descriptors_closed outlives_the_main_thread
