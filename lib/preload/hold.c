@@ -23,13 +23,13 @@ void hold_make_home(struct mutex *mutex)
 
 		if (mutex_at_home(mutex))
 			return;
-		if (!ml_word_biasable(word) || !marklock_word_owner(word))
+		if (!ml_word_biasable(word) || !marklock_word_thread(word))
 			break;
 		op.me = mutex_owner(mutex) ? unattached_member(&stand_in) : NULL;
 		if (op.me)
 			ml_bias_revoke(&op, word);
 		else
-			cas64(op.lock, word, ml_word_with(word, MARKLOCK_TAG_UNLOCKED));
+			ml_word_swap(op.lock, word, ml_word_unlocked(word));
 	}
 	/* Pairs with the acquire in mutex_at_home(). */
 	store_release(&mutex->home, mutex);

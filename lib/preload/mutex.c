@@ -11,7 +11,7 @@
 static_assert(sizeof(struct mutex) <= sizeof(pthread_mutex_t), "the mutex fits");
 
 /* A process with one thread needs no domain, no record and no atomic instruction. */
-#define HELD_ALONE (FIRST_THREAD << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_ATOMIC)
+#define HELD_ALONE ml_hold(FIRST_THREAD, MARKLOCK_MODE_ATOMIC)
 
 static always_inline bool lock_alone(struct mutex *mutex)
 {
@@ -19,14 +19,14 @@ static always_inline bool lock_alone(struct mutex *mutex)
 
 	if (unlikely(mutex->lock.word || tid == NO_TID || !mutex_is_ours(mutex)))
 		return false;
-	mutex->lock.word = HELD_ALONE;
+	mutex->lock.low = HELD_ALONE;
 	mutex_set_owner(mutex, tid);
 	return true;
 }
 
 static always_inline bool unlock_alone(struct mutex *mutex)
 {
-	if (unlikely(mutex->lock.word != HELD_ALONE))
+	if (unlikely(mutex->lock.low != HELD_ALONE))
 		return false;
 	mutex_set_owner(mutex, 0);
 	store_release(&mutex->lock.word, 0);
@@ -46,15 +46,17 @@ static always_inline bool relock(struct mutex *mutex, u32 owner)
 /* hold_make_home() for a mutex that has never had one, and so no bias. False for any other. */
 static always_inline bool make_first_home(struct mutex *mutex)
 {
-	if (unlikely(load_relaxed(&mutex->home) || caller.tid == NO_TID || !mutex_is_ours(mutex)))
+	if (unlikely(((mutex->kind & ~KIND_OURS) | preload_off) |
+		     (uintptr_t)load_relaxed(&mutex->home)))
 		return false;
 	store_relaxed(&mutex->home, mutex);
 	return true;
 }
 
 /*
- * Lock @mutex if that takes no call. It may yet turn out to be glibc's, as all are while the caller
- * has no thread ID. @begun is set as by marklock_fast_enter().
+ * Lock @mutex if that takes no call. It may yet turn out to be glibc's: no view has an address that
+ * is not aligned, and a caller has neither a view nor a thread ID while the preload is off.
+ * @begun is set as by marklock_fast_enter().
  */
 static always_inline bool lock_fast(struct mutex *mutex, struct marklock_record **begun)
 {
@@ -236,14 +238,10 @@ FAST int pthread_mutex_unlock(pthread_mutex_t *pthread_mutex)
 		return unlock_slowly(pthread_mutex);
 
 	mutex_set_owner(mutex, 0);
-	if (unlikely(marklock_exit_requested(record)))
+	if (unlikely(marklock_exit_requested(record)) ||
+	    (unlikely(kind != MARKLOCK_KIND_BIASED) &&
+	     !marklock_release_thin(&mutex->lock, record, kind)))
 		return exit_slowly(mutex);
-	if (unlikely(kind != MARKLOCK_KIND_BIASED)) {
-		if (kind != MARKLOCK_KIND_PLAIN)
-			return exit_slowly(mutex);
-		/* Pairs with the acquire of the next holder's compare-and-swap. */
-		store_release(&mutex->lock.low, MARKLOCK_TAG_UNLOCKED);
-	}
 	marklock_clear_record(&mutex->lock, record);
 	return 0;
 }

@@ -90,15 +90,15 @@ static inline void mutex_set_owner(struct mutex *mutex, u32 tid)
 	store_release(&mutex->owner, tid);
 }
 
-/* Whether @mutex is on marklock, and its word has no bias that was given at another address. */
+/* Whether @mutex is of a kind for marklock, and has no bias that was given at another address. */
 static inline bool mutex_at_home(const struct mutex *mutex)
 {
 	/* Pairs with the release in hold_make_home(). On x86 a plain load folds into the test. */
 #ifdef __x86_64__
-	bool at_home = mutex->home == mutex;
-
+	if (unlikely(mutex->home != mutex))
+		return false;
 	compiler_barrier();
-	return at_home;
+	return true;
 #else
 	return load_acquire(&mutex->home) == mutex;
 #endif

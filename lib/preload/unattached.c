@@ -33,28 +33,27 @@ static u64 longer(u64 pause)
 	return min_u64(2 * pause, LONGEST_PAUSE);
 }
 
-static u64 held_unattached(u64 word)
-{
-	u32 low = UNATTACHED << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_ATOMIC;
-
-	if (ml_word_inflated(word))
-		low |= MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_CONTENDED);
-	return low;
-}
-
-/* Whether it takes more than the word to tell if the mutex is held. */
+/* Whether @word names a thread that may or may not hold the mutex: a bias, or a revoked one. */
 static bool has_bias_owner(u64 word)
 {
-	if (ml_word_biasable(word))
-		return marklock_word_owner(word);
-	return marklock_word_holder(word) && marklock_word_mode(word) == MARKLOCK_MODE_REVOKED;
+	return ml_word_biasable(word) ? marklock_word_thread(word) : ml_word_revoked(word);
 }
 
 static bool names_holder(u64 word)
 {
-	return !ml_word_biasable(word) && marklock_word_holder(word) && !has_bias_owner(word);
+	return marklock_word_thread(word) && !has_bias_owner(word);
 }
 
+/* Replace @word, which names no holder, with a hold that needs no record. False if it has changed. */
+static bool acquire(struct mutex *mutex, u64 word)
+{
+	u64 free = ml_word_revoked(word) ? ml_word_settled(word) : word;
+
+	return ml_word_swap(&mutex->lock, word,
+			    ml_word_acquired(free, ml_hold(UNATTACHED, MARKLOCK_MODE_ATOMIC)));
+}
+
+/* Take the word if that needs no waiting. A bias is revoked, as there is no record to hold it by. */
 static bool try_enter(struct mutex *mutex)
 {
 	struct ml_op op = { .lock = &mutex->lock, .offset = (uintptr_t)mutex };
@@ -67,11 +66,11 @@ static bool try_enter(struct mutex *mutex)
 			return false;
 		op.me = has_bias_owner(word) ? unattached_member(&stand_in) : NULL;
 		if (!op.me) {
-			if (cas64(op.lock, word, held_unattached(word)))
+			if (acquire(mutex, word))
 				return true;
 		} else if (ml_word_biasable(word)) {
 			ml_bias_revoke(&op, word);
-		} else if (ml_revoked_settle(&op, word) == EBUSY) {
+		} else if (ml_revoked_settle(&op, word) == ML_BUSY) {
 			return false;
 		}
 	}
@@ -107,52 +106,46 @@ static bool is_held(const struct mutex *mutex)
 	return true;
 }
 
-/* Without a record, clearing the owner would end a biased hold, and the mutex could be freed. */
-static void take_over(struct mutex *mutex)
+static void release(struct mutex *mutex)
 {
 	u64 word;
 
+	/* Clearing the owner would end a biased hold at once, and the mutex could then be freed. */
 	do
 		word = load_acquire(&mutex->lock.word);
-	while (!names_holder(word) && !cas64(&mutex->lock, word, held_unattached(word)));
-}
-
-static void release(struct mutex *mutex)
-{
-	u64 word, left;
+	while (!names_holder(word) && !acquire(mutex, word));
 
 	mutex_set_owner(mutex, 0);
-	do {
+	do
 		word = load_relaxed(&mutex->lock.word);
-		left = ml_word_inflated(word) ?
-			       MARKLOCK_TAG_INFLATED | ((u32)word & MARKLOCK_HANDOFF) :
-			       MARKLOCK_TAG_UNLOCKED;
-	} while (!cas64(&mutex->lock, word, left));
+	while (!ml_word_swap(&mutex->lock, word, ml_word_released(word, 0)));
 }
 
-/* The word's flags are not enough: an exit request went with the record, and a signal sets no flag. */
-static void wake(u64 lock)
+/* The word's flags cannot say who sleeps: an exit request went with the record, and a signal sets none. */
+static void release_and_wake(struct ml_member *me, struct mutex *mutex)
 {
-	struct ml_member stand_in;
-	struct ml_member *me;
-
-	if (__libc_single_threaded)
-		return;
-	me = caller_enter();
-	if (me) {
-		ml_wake(me, lock);
-		caller_leave();
-	} else if (unattached_member(&stand_in)) {
-		ml_wake(&stand_in, lock);
-	}
+	ml_waking_begin(me);
+	release(mutex);
+	ml_wake(me, (uintptr_t)mutex);
+	ml_waking_end(me);
 }
 
 /* Unlock @mutex without its holder's record. Does nothing if it is not locked. */
 void unattached_exit(struct mutex *mutex)
 {
+	struct ml_member stand_in, *me;
+
 	if (!is_held(mutex))
 		return;
-	take_over(mutex);
+
+	me = __libc_single_threaded ? NULL : caller_enter();
+	if (me) {
+		release_and_wake(me, mutex);
+		caller_leave();
+		return;
+	}
 	release(mutex);
-	wake((uintptr_t)mutex);
+	/* After the release: until then, another thread could start the domain and go to sleep. */
+	if (!__libc_single_threaded && unattached_member(&stand_in))
+		ml_wake(&stand_in, (uintptr_t)mutex);
 }

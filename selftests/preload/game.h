@@ -22,8 +22,10 @@ struct calls {
 };
 
 /* The functions as the dynamic linker binds them for the object that includes this. */
-#define BOUND_CALLS \
-	{ pthread_mutex_lock, pthread_mutex_unlock, pthread_cond_wait, pthread_cond_signal }
+#define BOUND_CALLS                                                                              \
+	{                                                                                        \
+		pthread_mutex_lock, pthread_mutex_unlock, pthread_cond_wait, pthread_cond_signal \
+	}
 
 /* Take the even turns or the odd ones. Returns 0 unless a call failed. */
 static inline int game_play(struct game *game, int parity, const struct calls *calls)

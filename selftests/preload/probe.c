@@ -115,7 +115,8 @@ static long time_out(clockid_t clock, int shared)
 	must(!pthread_mutex_lock(&game.mutex));
 	while (!(err = pthread_cond_timedwait(&cond, &game.mutex, &deadline)))
 		;
-	must(err == ETIMEDOUT && !pthread_mutex_unlock(&game.mutex) && !pthread_cond_destroy(&cond));
+	must(err == ETIMEDOUT && !pthread_mutex_unlock(&game.mutex) &&
+	     !pthread_cond_destroy(&cond));
 	return since(clock, deadline);
 }
 
@@ -227,17 +228,18 @@ static void filter(const int *numbers, size_t count, bool listed, unsigned int a
 	for (size_t i = 0; i < count; i++)
 		code[program.len++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, numbers[i],
 								   count - i, 0);
-	code[program.len++] =
-		(struct sock_filter)BPF_STMT(BPF_RET, listed ? SECCOMP_RET_ALLOW : action);
-	code[program.len++] =
-		(struct sock_filter)BPF_STMT(BPF_RET, listed ? action : SECCOMP_RET_ALLOW);
+	code[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET,
+							   listed ? SECCOMP_RET_ALLOW : action);
+	code[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET,
+							   listed ? action : SECCOMP_RET_ALLOW);
 	must(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	must(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
 }
 
 static const int unusual_calls[] = {
-	SYS_membarrier,	       SYS_sched_setaffinity,  SYS_sched_getaffinity, SYS_ioctl,
-	SYS_futex_waitv,       SYS_sched_getscheduler, SYS_mremap,
+	SYS_membarrier, SYS_sched_setaffinity, SYS_sched_getaffinity,
+	SYS_ioctl,	SYS_futex_waitv,       SYS_sched_getscheduler,
+	SYS_mremap,
 };
 
 static void step_refuse_unusual(void)
@@ -254,11 +256,25 @@ static void step_kill_for_unusual(void)
 static void step_kill_for_all_else(void)
 {
 	static const int numbers[] = {
-		SYS_futex,	     SYS_clone,		SYS_clone3,	     SYS_mmap,
-		SYS_munmap,	     SYS_mprotect,	SYS_madvise,	     SYS_brk,
-		SYS_rseq,	     SYS_rt_sigaction,	SYS_rt_sigprocmask,  SYS_set_robust_list,
-		SYS_clock_nanosleep, SYS_clock_gettime, SYS_getrandom,	     SYS_write,
-		SYS_exit,	     SYS_exit_group,	SYS_restart_syscall,
+		SYS_futex,
+		SYS_clone,
+		SYS_clone3,
+		SYS_mmap,
+		SYS_munmap,
+		SYS_mprotect,
+		SYS_madvise,
+		SYS_brk,
+		SYS_rseq,
+		SYS_rt_sigaction,
+		SYS_rt_sigprocmask,
+		SYS_set_robust_list,
+		SYS_clock_nanosleep,
+		SYS_clock_gettime,
+		SYS_getrandom,
+		SYS_write,
+		SYS_exit,
+		SYS_exit_group,
+		SYS_restart_syscall,
 	};
 
 	filter(numbers, ARRAY_SIZE(numbers), false, SECCOMP_RET_KILL_PROCESS);
@@ -330,7 +346,10 @@ static void step_end_main(void)
 	pthread_exit(NULL);
 }
 
-#define STEP(name) { #name, step_##name }
+#define STEP(name)                 \
+	{                          \
+#name, step_##name \
+	}
 
 static const struct step {
 	const char *name;

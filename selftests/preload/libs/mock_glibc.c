@@ -53,7 +53,8 @@ static int mock_clockwait(u32 *cond, pthread_mutex_t *mutex, clockid_t clock,
 
 	real_unlock(mutex);
 	result = ml_syscall(SYS_futex, (long)&cond[SEQUENCE_WORD],
-			    FUTEX_WAIT_BITSET | (clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
+			    FUTEX_WAIT_BITSET |
+				    (clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
 			    sequence, (long)time, 0, FUTEX_BITSET_MATCH_ANY);
 	real_lock(mutex);
 	return result == -ETIMEDOUT ? ETIMEDOUT : 0;
@@ -61,8 +62,8 @@ static int mock_clockwait(u32 *cond, pthread_mutex_t *mutex, clockid_t clock,
 
 static int mock_timedwait(u32 *cond, pthread_mutex_t *mutex, const struct timespec *time)
 {
-	return mock_clockwait(cond, mutex,
-			      cond[FLAGS_WORD] & MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME, time);
+	return mock_clockwait(
+		cond, mutex, cond[FLAGS_WORD] & MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME, time);
 }
 
 static int mock_wait(u32 *cond, pthread_mutex_t *mutex)

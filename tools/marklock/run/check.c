@@ -67,7 +67,8 @@ void run_check_program(const char *name)
 	elf_version(EV_CURRENT);
 	elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	/* The dynamic linker has no interpreter either, but preloads into the program that it is given. */
-	obstacle = strncmp(basename(name), "ld-linux", strlen("ld-linux")) ? elf_obstacle(elf) : NULL;
+	obstacle = strncmp(basename(name), "ld-linux", strlen("ld-linux")) ? elf_obstacle(elf) :
+									     NULL;
 	elf_end(elf);
 	close(fd);
 
