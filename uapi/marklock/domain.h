@@ -19,13 +19,12 @@
 #define MARKLOCK_DOMAIN_H
 
 #include <linux/types.h>
+#include <marklock/bucket.h>
 #include <marklock/slot.h>
 
 #define MARKLOCK_MAGIC		"MARKLOCK"
 #define MARKLOCK_FORMAT_VERSION 2
 #define MARKLOCK_PART_ALIGN	65536U
-#define MARKLOCK_BUCKET_BITS	8
-#define MARKLOCK_BUCKETS	(1U << MARKLOCK_BUCKET_BITS)
 #define MARKLOCK_SPILL_BITS	8 /* of the first level */
 #define MARKLOCK_DEATH_BITS	6
 #define MARKLOCK_HINT_BITS	10
@@ -110,8 +109,10 @@ struct marklock_header {
 	__aligned_u64 data_key;	     /* tells the program's own mapping from others, or 0 */
 	struct marklock_place place; /* at the last first open */
 	__u32 nr_departures;	     /* counts the changes of the file's length */
-	/* Zero, like the rest of the part: room for the size of grown data, and heads of queues. */
+	/* Zero, like the rest of the part: room for the size of grown data. */
 	__u32 reserved[67];
+
+	struct marklock_bucket buckets[MARKLOCK_BUCKETS];
 };
 
 /*

@@ -49,7 +49,30 @@ struct marklock_process {
 #define MARKLOCK_STATE_DEFERRED	  0x40U	 /* leaves a busy lock alone until this is cleared */
 #define MARKLOCK_STATE_BATCHING	  0x80U	 /* came to its wait from a short batch of notifies */
 #define MARKLOCK_STATE_FORWARDED  0x100U /* the notify is that of the dead thread in forward_from */
-#define MARKLOCK_STATE_STEP	  0x200U
+#define MARKLOCK_STATE_PROMPT	  0x200U /* a notify must wake it, and not only move it */
+#define MARKLOCK_STATE_STEP	  0x400U
+
+/* The state that follows @old, with the flags @clear taken away and @set added. */
+static inline __u32 marklock_state_next(__u32 old, __u32 clear, __u32 set)
+{
+	return ((old + MARKLOCK_STATE_STEP) & ~clear) | set;
+}
+
+/* In marklock_slot.boosts. */
+#define MARKLOCK_BOOST_SHIFT 8
+
+/* A thread's place in the futex back end's queues. Links are numbers of slots. */
+struct marklock_node {
+	__aligned_u64 queue; /* the offset of the lock or the wait set, plus the kind of queue */
+	__aligned_u64 lock;
+	__aligned_u64 ticket;
+	__u32 bucket; /* whose index has it, plus one; or 0 */
+	__u32 priority;
+	__u16 next;
+	__u16 previous;
+	__u16 next_queue; /* if it is the first of its queue: the first of the bucket's next */
+	__u16 padding;
+};
 
 /* marklock_slot.flags */
 #define MARKLOCK_SLOT_ROBUST  0x1U /* the kernel will mark its robust word */
@@ -92,13 +115,21 @@ struct marklock_slot {
 	__u16 spills[MARKLOCK_RECORDS]; /* records that have spilled from each place; saturates */
 	struct marklock_process process;
 	__u32 backend_flags;
-	/* Room for a priority, a priority-inheritance futex, queue links, a lease and a watch. */
-	__u32 reserved[42];
+	__u32 priority; /* in its queue: 0, or a real-time one up to MARKLOCK_PRIORITY_MAX */
+	__u32 boosts;	/* the contenders that lend it their priority, above the highest of those */
+	/* A priority-inheritance futex that names the holder to which it lends its own, or 0. */
+	__u32 lending;
+	/* Room for a lease and a watch. */
+	__u32 reserved[27];
 	__u32 waking; /* not 0 while it is on its way to wake another thread */
 
 	/* These outlive the thread: its slot's next occupant may need them. See lib/queue/reap.c. */
 	__aligned_u64 forward_to;   /* the wait that is to get the notify with which it died */
 	__aligned_u64 forward_from; /* the dead thread's wait whose notify it is to get */
+
+	__u32 registration; /* its cell, or its count among the strays: see lib/queue/cell.c */
+	__u32 padding;
+	struct marklock_node node;
 
 	struct marklock_record records[MARKLOCK_RECORDS];
 	/* By the low bits of a class: a word of it with a valid bias to this thread, or 0. */
