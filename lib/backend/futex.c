@@ -56,8 +56,8 @@ static bool marked(const struct marklock_slot *slot)
 
 static bool holder_may_be_dead(const struct ml_member *me, const struct ml_sleep *sleep)
 {
-	return sleep->holder && (!ml_alive(me->domain, ml_id(sleep->holder)) ||
-				 marked(ml_slot(me->domain, sleep->holder)));
+	return sleep->holder && (marked(ml_slot(me->domain, sleep->holder)) ||
+				 !ml_alive(me->domain, ml_id(sleep->holder)));
 }
 
 static long wait_on_state(struct ml_member *me, const struct ml_sleep *sleep,

@@ -6,8 +6,9 @@
 #include "ordeal.h"
 #include "support.h"
 
-#define WATCH_US 100000
-#define ROUNDS	 200
+#define WATCH_US  100000
+#define MAX_PARKS 20 /* in that time */
+#define ROUNDS	  200
 
 /* The kernel names a CPU-time clock after its thread, or failing that after its process. */
 static uint64_t cpu_time_us(pid_t tid)
@@ -29,11 +30,15 @@ void require_idle(const struct actor *actor)
 	require(cpu_time_us(actor_tid(actor)) - before < WATCH_US / 8);
 }
 
-static void contend(struct actor *other, marklock_t *lock)
+static void contend(struct actor *other, marklock_region_t *region, marklock_t *lock)
 {
+	uint64_t parks;
+
 	require(!marklock_enter(lock));
 	require(actor_call(other, marklock_enter, lock) == ENTERING);
+	parks = stats_of(region).parks;
 	require_idle(other);
+	require(stats_of(region).parks - parks < MAX_PARKS);
 	require(actor_status(other) == ENTERING);
 	require(!marklock_exit(lock) && !actor_result(other));
 	require(marklock_try_enter(lock) == EBUSY);
@@ -75,7 +80,7 @@ void ordeal_run(struct ordeal *ordeal, marklock_region_t *region, enum actor_kin
 {
 	struct actor *other = actor_start(region, kind);
 
-	contend(other, &ordeal->contended);
+	contend(other, region, &ordeal->contended);
 	wait_and_notify(other, &ordeal->waited);
 	outlive(other, actor_start(region, kind), &ordeal->orphaned);
 
