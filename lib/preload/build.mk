@@ -22,6 +22,9 @@ PRELOAD_LDFLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic-
 $(PRELOAD_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-lto
 $(filter-out %/mutex.o,$(PRELOAD_OBJS)): OBJ_FLAGS += -fno-omit-frame-pointer
 
+# Its tail calls must be jumps, whatever CFLAGS says.
+$(BUILD)/obj/lib/preload/namespace.o: OBJ_FLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all
+
 $(PRELOAD): $(PRELOAD_OBJS) $(LIB_A) lib/preload/preload.map
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(PRELOAD_LDFLAGS) $(LDFLAGS) -o $@ $(PRELOAD_OBJS) $(LIB_A)
 

@@ -64,9 +64,9 @@ static const struct function functions[] = {
 	FUNCTION("__register_atfork", register_atfork, THROUGH, NULL, NULL),
 };
 
-#define for_each_function(function)                       \
-	for (const struct function *function = functions; \
-	     (function) < functions + ARRAY_SIZE(functions); (function)++)
+#define for_each_function(each)                         \
+	for (const struct function *(each) = functions; \
+	     (each) < functions + ARRAY_SIZE(functions); (each)++)
 
 /* Programs that were linked before glibc 2.34 may use these names. Not every libc has them. */
 static const struct function aliases[] = {

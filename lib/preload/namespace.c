@@ -10,15 +10,6 @@
 
 #define MAX_NAMESPACES 16 /* glibc's */
 
-/* dlmopen() searches by its return address, so the calls to it must be jumps at every -O level. */
-#ifdef __clang__
-#define JUMPS
-#define JUMP __attribute__((musttail)) return
-#else
-#define JUMPS __attribute__((optimize("O2", "optimize-sibling-calls")))
-#define JUMP  return
-#endif
-
 /* The libcs that were opened here, each with the thread that did. */
 static struct {
 	u32 tid; /* 0 if the entry is free */
@@ -65,7 +56,6 @@ static __attribute__((noinline)) Lmid_t namespace_new(void)
 {
 	struct link_map *object;
 	struct symbols symbols;
-	const char *obstacle;
 	Lmid_t namespace;
 	void *libc;
 
@@ -77,8 +67,7 @@ static __attribute__((noinline)) Lmid_t namespace_new(void)
 	remember(libc);
 
 	symbols = symbols_of(object);
-	obstacle = glibc_redirect(&symbols, false);
-	if (obstacle)
+	if (glibc_redirect(&symbols, false))
 		ml_die("dlmopen() would bring in a second kind of mutex, as mprotect(2) is refused",
 		       EPERM);
 
@@ -89,7 +78,8 @@ static __attribute__((noinline)) Lmid_t namespace_new(void)
 	return namespace;
 }
 
-JUMPS void *namespace_dlmopen(Lmid_t namespace, const char *file, int mode)
+/* dlmopen() searches by its return address, so these two end in jumps: see build.mk. */
+void *namespace_dlmopen(Lmid_t namespace, const char *file, int mode)
 {
 	if (namespace == LM_ID_NEWLM && file) {
 		namespace = namespace_new();
@@ -97,11 +87,11 @@ JUMPS void *namespace_dlmopen(Lmid_t namespace, const char *file, int mode)
 			return NULL;
 		mode |= RTLD_DEEPBIND;
 	}
-	JUMP glibc.dlmopen(namespace, file, mode);
+	return glibc.dlmopen(namespace, file, mode);
 }
 
-EXPORT JUMPS void *dlmopen(Lmid_t namespace, const char *file, int mode)
+EXPORT void *dlmopen(Lmid_t namespace, const char *file, int mode)
 {
 	preload_on();
-	JUMP next.dlmopen(namespace, file, mode);
+	return next.dlmopen(namespace, file, mode);
 }

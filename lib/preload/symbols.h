@@ -18,8 +18,8 @@ struct symbols {
 };
 
 /* Visit every version of the symbol @name that the object defines. */
-#define symbols_for_each_version(symbol, symbols, name)                     \
-	for (Elf64_Sym *symbol = symbols_next(symbols, name, NULL); symbol; \
+#define symbols_for_each_version(symbol, symbols, name)                        \
+	for (Elf64_Sym * (symbol) = symbols_next(symbols, name, NULL); symbol; \
 	     (symbol) = symbols_next(symbols, name, symbol))
 
 struct symbols symbols_of(const struct link_map *object);

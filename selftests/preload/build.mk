@@ -19,13 +19,14 @@ $(PRELOAD_TESTS): $(BUILD)/selftests/preload-%: $(BUILD)/obj/selftests/preload/%
 PRELOAD_LIBS := $(BUILD)/selftests/preload-libs
 PRELOAD_MOCKS := $(addprefix $(PRELOAD_LIBS)/libmock-,moved.so in-front.so mutex.so)
 PRELOAD_C_LIBS := $(PRELOAD_MOCKS) $(addprefix $(PRELOAD_LIBS)/lib,preload-dependency.so \
-	preload-early.so interposer.so interposer-first.so)
+	preload-early.so interposer.so interposer-first.so no-memory.so)
 PRELOAD_LIB_FLAGS = $(ML_CPPFLAGS) -iquote selftests -shared -fPIC -Wl,-rpath,'$$ORIGIN'
 
 selftests: $(PRELOAD_C_LIBS) $(BUILD)/selftests/preload-bypass $(BUILD)/selftests/preload-probe
 
 $(PRELOAD_MOCKS): selftests/preload/libs/mock_glibc.c lib/preload/symbols.c lib/preload/symbols.h
 $(PRELOAD_LIBS)/libpreload-dependency.so: selftests/preload/libs/dependency.c
+$(PRELOAD_LIBS)/libno-memory.so: selftests/preload/libs/no_memory.c
 $(PRELOAD_LIBS)/libpreload-early.so: selftests/preload/libs/early.c
 $(PRELOAD_LIBS)/libinterposer.so $(PRELOAD_LIBS)/libinterposer-first.so: \
 	selftests/preload/libs/interposer.c

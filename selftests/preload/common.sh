@@ -5,6 +5,8 @@
 
 BUILD=$(realpath "${BUILD:-build}")
 readonly PROGRAMS=$BUILD/selftests/preload
+# shellcheck disable=SC2034 # for the scripts that source this
+readonly LIBS=$PROGRAMS-libs
 PATH=$BUILD:$PATH
 
 tmp=$(mktemp -d)
@@ -23,12 +25,11 @@ exits() {
 # usage: behaves [COMMAND...]
 #
 # Runs each program of POSIX behaviour through the command, and shows what one that fails said.
-# EXCEPT names a case to leave out.
 behaves() {
 	local part
 
 	for part in mutex cond process; do
-		"$@" "$PROGRAMS-$part" ${EXCEPT:+-T "$EXCEPT"} >"$tmp/out" 2>&1 &&
+		"$@" "$PROGRAMS-$part" >"$tmp/out" 2>&1 &&
 			! grep -q '# SKIP' "$tmp/out" && continue
 		grep -vE '^ok|^# +(RUN|OK) ' "$tmp/out"
 		return 1
@@ -62,6 +63,11 @@ behaves_when_preloaded() {
 probes() {
 	# shellcheck disable=SC2086 # a list of words
 	timeout 60 marklock run -- ${WITHIN-} "$PROGRAMS-probe" on_marklock "$@"
+}
+
+behaves_unattached() {
+	probes some_thread_is_unattached
+	behaves_when_preloaded
 }
 
 survives_seccomp_filters() {

@@ -5,7 +5,6 @@
 cd "$(dirname "$0")/../.." || exit
 . selftests/preload/common.sh
 
-readonly LIBS=$BUILD/selftests/preload-libs
 readonly PRELOAD=$BUILD/libmarklock-preload.so
 readonly CONDITIONS=(play monotonic_wait realtime_wait play_between_processes)
 
@@ -75,7 +74,7 @@ what_cannot_be_covered_is_left_to_glibc() {
 
 # usage: sanitized SANITIZER [SOURCE...]
 sanitized() {
-	gcc -D_GNU_SOURCE -fsanitize="$1" -o "$tmp/probe" selftests/preload/probe.c "${@:2}"
+	gcc -D_GNU_SOURCE -Iuapi -fsanitize="$1" -o "$tmp/probe" selftests/preload/probe.c "${@:2}"
 }
 
 address_sanitizer_works() {

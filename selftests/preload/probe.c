@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <marklock/word.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +82,25 @@ static void step_on_marklock(void)
 static void step_on_glibc(void)
 {
 	must(!on_marklock());
+}
+
+/* Start threads, each waiting for the next, until one holds a mutex by the name that has no slot. */
+static void *find_unattached(void *depth)
+{
+	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	bool found;
+
+	must(!pthread_mutex_lock(&mutex) && ++*(int *)depth < 200);
+	found = marklock_word_thread((unsigned int)mutex.__data.__lock) ==
+		MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS);
+	must(!pthread_mutex_unlock(&mutex));
+	must(found || !pthread_join(start(find_unattached, depth), NULL));
+	return NULL;
+}
+
+static void step_some_thread_is_unattached(void)
+{
+	find_unattached(&(int){ 0 });
 }
 
 static struct timespec soon(clockid_t clock)
@@ -358,6 +378,7 @@ static const struct step {
 	STEP(play),
 	STEP(on_marklock),
 	STEP(on_glibc),
+	STEP(some_thread_is_unattached),
 	STEP(realtime_wait),
 	STEP(monotonic_wait),
 	STEP(any_wait),

@@ -18,10 +18,12 @@ behaves_when_classes_change_at_once() {
 	MARKLOCK_REBIAS_THRESHOLD=1 MARKLOCK_DECAY=0 behaves marklock run --
 }
 
-# There is no room for the domain, so every thread is a guest. Nor is there for libmarklock's.
 behaves_with_no_slots() {
-	EXCEPT=beside_c11_threads_and_libmarklock MALLOC_ARENA_MAX=1 \
-		behaves marklock run -- prlimit --as=80000000 --stack=262144
+	LD_PRELOAD=$LIBS/libno-memory.so behaves_unattached
+}
+
+behaves_with_slots_for_only_some_threads() {
+	MAIN_HAS_MEMORY=1 LD_PRELOAD=$LIBS/libno-memory.so behaves_unattached
 }
 
 a_bad_back_end_never_runs_unlocked() {
@@ -195,6 +197,7 @@ the_report_shows_who_never_got_through() {
 
 tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_no_spinning \
 	behaves_when_classes_change_at_once behaves_with_no_slots \
+	behaves_with_slots_for_only_some_threads \
 	a_bad_back_end_never_runs_unlocked thousands_of_sleepers_leave_the_cpus_idle \
 	another_processs_signal_hides_no_waiter sqlite_agrees memcached_agrees sysbench_agrees \
 	stress_ng_agrees xz_agrees status_and_arguments_pass_through signals_pass_through \

@@ -22,6 +22,10 @@ deadlocks() {
 	grep -q "holder pid=$pid tid=$pid " /proc/marklock/monitors
 }
 
+threads_with_no_slot_wake_the_modules_sleepers() {
+	MAIN_HAS_MEMORY=1 LD_PRELOAD=$LIBS/libno-memory.so behaves_unattached
+}
+
 a_deadlock_of_std_mutexes_is_found() {
 	deadlocks deadlock 2
 }
@@ -37,4 +41,5 @@ so_is_a_thread_that_locks_twice() {
 tap_run behaves_when_preloaded sqlite_agrees a_deadlock_of_std_mutexes_is_found \
 	so_is_one_of_holds_without_records so_is_a_thread_that_locks_twice \
 	survives_seccomp_filters survives_the_reuse_of_its_descriptors \
-	leaves_closed_standard_descriptors_closed outlives_the_main_thread
+	leaves_closed_standard_descriptors_closed outlives_the_main_thread \
+	threads_with_no_slot_wake_the_modules_sleepers
