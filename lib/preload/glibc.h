@@ -17,18 +17,27 @@
 typedef void fork_fn(void);
 
 struct functions {
-	__typeof__(pthread_mutex_lock) *mutex_lock, *mutex_trylock, *mutex_unlock, *mutex_destroy;
-	__typeof__(pthread_mutex_timedlock) *mutex_timedlock;
-	__typeof__(pthread_mutex_clocklock) *mutex_clocklock;
-	__typeof__(pthread_cond_init) *cond_init;
-	__typeof__(pthread_cond_wait) *cond_wait;
-	__typeof__(pthread_cond_timedwait) *cond_timedwait;
-	__typeof__(pthread_cond_clockwait) *cond_clockwait;
-	__typeof__(pthread_cond_signal) *cond_signal, *cond_broadcast, *cond_destroy;
-	__typeof__(pthread_create) *pthread_create;
-	__typeof__(thrd_create) *thrd_create;
-	__typeof__(clock_gettime) *clock_gettime;
-	__typeof__(dlmopen) *dlmopen;
+	int (*mutex_lock)(pthread_mutex_t *mutex);
+	int (*mutex_trylock)(pthread_mutex_t *mutex);
+	int (*mutex_timedlock)(pthread_mutex_t *mutex, const struct timespec *time);
+	int (*mutex_clocklock)(pthread_mutex_t *mutex, clockid_t clock,
+			       const struct timespec *time);
+	int (*mutex_unlock)(pthread_mutex_t *mutex);
+	int (*mutex_destroy)(pthread_mutex_t *mutex);
+	int (*cond_init)(pthread_cond_t *cond, const pthread_condattr_t *attr);
+	int (*cond_wait)(pthread_cond_t *cond, pthread_mutex_t *mutex);
+	int (*cond_timedwait)(pthread_cond_t *cond, pthread_mutex_t *mutex,
+			      const struct timespec *time);
+	int (*cond_clockwait)(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
+			      const struct timespec *time);
+	int (*cond_signal)(pthread_cond_t *cond);
+	int (*cond_broadcast)(pthread_cond_t *cond);
+	int (*cond_destroy)(pthread_cond_t *cond);
+	int (*pthread_create)(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),
+			      void *arg);
+	int (*thrd_create)(thrd_t *thread, thrd_start_t fn, void *arg);
+	int (*clock_gettime)(clockid_t clock, struct timespec *time);
+	void *(*dlmopen)(Lmid_t namespace, const char *file, int mode);
 	int (*prctl)(int option, ...);
 	int (*register_atfork)(fork_fn *prepare, fork_fn *parent, fork_fn *child, void *object);
 };

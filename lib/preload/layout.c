@@ -61,7 +61,8 @@ static bool learn_cond(void)
 static bool make_mutex(const struct symbols *libc, union probe_mutex *probe, int type, int shared,
 		       int robust)
 {
-	__typeof__(pthread_mutex_init) *init = symbols_default(libc, "pthread_mutex_init");
+	int (*init)(pthread_mutex_t * mutex,
+		    const pthread_mutexattr_t *attr) = symbols_default(libc, "pthread_mutex_init");
 	pthread_mutexattr_t attr;
 
 	return init && !pthread_mutexattr_init(&attr) && !pthread_mutexattr_settype(&attr, type) &&

@@ -6,6 +6,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#ifdef __CHECKER__
+#define __unwind_word__ __word__ /* a mode that sparse lacks */
+#endif
 #include <unwind.h>
 
 #include "preload/preload.h"

@@ -127,6 +127,35 @@ TEST(exclusion)
 	EXPECT_TRUE(excludes());
 }
 
+#define MOVES 2000
+
+static pthread_barrier_t moved;
+
+/* In each round one thread copies in a mutex that is biased to it, and then all race to lock that. */
+static void move_and_race(void *unused, unsigned int index)
+{
+	(void)unused;
+	for (unsigned int round = 0; round < MOVES; round++) {
+		if (round % THREADS == index) {
+			pthread_mutex_t used = PTHREAD_MUTEX_INITIALIZER;
+
+			require(!lock_and_unlock(&used));
+			mutexes[0] = used;
+		}
+		pthread_barrier_wait(&moved);
+		for (int i = 0; i < 10; i++)
+			require(!count_first(mutexes));
+		pthread_barrier_wait(&moved);
+	}
+}
+
+TEST(exclusion_right_after_a_move)
+{
+	ASSERT_EQ(0, pthread_barrier_init(&moved, NULL, THREADS));
+	run_together(THREADS, false, move_and_race, NULL);
+	EXPECT_EQ(10UL * MOVES * THREADS, counts[0]);
+}
+
 TEST(with_every_key_taken_and_a_small_stack)
 {
 	pthread_attr_t attr;
