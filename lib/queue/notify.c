@@ -20,8 +20,8 @@ static bool addressed(const struct ml_notice *notice, const struct ml_queued *at
 }
 
 /* The live waiter that has waited longest of those that @notice is for; no slot if there is none. */
-static struct ml_queued oldest_waiter(const struct ml_domain *domain, struct ml_member *me,
-				      const struct ml_notice *notice)
+static inline struct ml_queued oldest_waiter(const struct ml_domain *domain, struct ml_member *me,
+					     const struct ml_notice *notice)
 {
 	struct ml_queued oldest = { .ticket = ML_NEVER };
 
@@ -64,8 +64,8 @@ static void wake_or_transfer(struct ml_member *me, const struct ml_queued *waite
 }
 
 /* Have the caller's exit wake the sleepers of @transfer. */
-static void transfer_finish(struct ml_member *me, const struct ml_notice *notice,
-			    const struct transfer *transfer)
+static inline void transfer_finish(struct ml_member *me, const struct ml_notice *notice,
+				   const struct transfer *transfer)
 {
 	if (!transfer->ticket)
 		return;

@@ -89,7 +89,9 @@ static inline int ml_op_begin_own(struct ml_op *op, const void *lock)
 	if (unlikely(err))
 		return err;
 	ml_op_find_record(op);
-	if (op->record)
+	if (op->record && (ml_record_kind(op->record) == MARKLOCK_KIND_BIASED ||
+			   !marklock_held_by(load_relaxed(&op->lock->low),
+					     ml_hold(op->me->id, MARKLOCK_MODE_PLAIN))))
 		ml_op_drop_stale(op);
 	return 0;
 }

@@ -138,6 +138,7 @@ static int vanish(marklock_t *unused __attribute__((unused)))
 
 void actor_kill(struct actor *actor)
 {
+	expect_rescues();
 	if (actor->kind == ACTOR_THREAD)
 		actor_begin(actor, vanish, NULL);
 	else
@@ -149,6 +150,7 @@ void actor_stop(struct actor *actor)
 {
 	int status;
 
+	expect_rescues();
 	require(actor->kind == ACTOR_PROCESS && !kill(actor->tid, SIGSTOP));
 	require(waitpid(actor->tid, &status, WUNTRACED) == actor->tid && WIFSTOPPED(status));
 }

@@ -83,6 +83,7 @@ static uintptr_t await_breakpoint(pid_t child, size_t offset)
 
 void step_attach(pid_t child)
 {
+	expect_rescues();
 	await_breakpoint(child, TRAP_SIZE);
 }
 

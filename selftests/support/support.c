@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <marklock/slot.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -17,6 +18,16 @@ void require_failed(const char *file, int line, const char *condition)
 	fprintf(stderr, "# %s:%d: failed: %s (errno: %s; marklock: %s)\n", file, line, condition,
 		strerror(errno), marklock_error());
 	abort();
+}
+
+void expect_rescues(void)
+{
+	static const char line[] = "# rescues expected\n";
+	static pid_t said_by;
+
+	if (said_by != getpid())
+		require(write(STDERR_FILENO, line, sizeof(line) - 1) > 0);
+	said_by = getpid();
 }
 
 void let_others_run(unsigned int round)
@@ -212,6 +223,12 @@ struct marklock_stats stats_of(marklock_region_t *region)
 bool has_bias(marklock_region_t *region)
 {
 	return !region || !strcmp(marklock_region_backend(region), "module");
+}
+
+struct marklock_slot *own_slot(void)
+{
+	return (void *)((char *)marklock_current_v2.records -
+			offsetof(struct marklock_slot, records));
 }
 
 int touch(marklock_t *lock)

@@ -13,6 +13,13 @@
 
 __attribute__((noreturn)) void require_failed(const char *file, int line, const char *condition);
 
+/*
+ * selftests/run fails a case in which only a timer rescued a wake-up, in any process. A case in
+ * which a thread dies or stops inside the library calls this, at any time, to be excused.
+ * actor_kill(), actor_stop() and step_attach() do so.
+ */
+void expect_rescues(void);
+
 /* Wait for a state. If it never comes, the harness's timeout fails the test. */
 #define AWAIT(condition)                                 \
 	do {                                             \
@@ -54,6 +61,8 @@ struct marklock_info info_of(const marklock_t *lock);
 struct marklock_stats stats_of(marklock_region_t *region);
 /* Whether locks there take a bias. Those of a region need the module for it. */
 bool has_bias(marklock_region_t *region);
+/* The caller's slot in the domain of the lock that it used last. */
+struct marklock_slot *own_slot(void);
 /* Enter and exit. */
 int touch(marklock_t *lock);
 /* Bring a fresh lock that nobody holds to where its next holder finds it in @state. */

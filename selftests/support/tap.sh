@@ -35,3 +35,9 @@ eventually() {
 		sleep 0.05
 	done
 }
+
+# Excuses a case in which a thread dies or stops inside the library, as in support.h. tap_run adds
+# the "# " before the line.
+expect_rescues() {
+	echo 'rescues expected'
+}

@@ -141,6 +141,13 @@ MARKLOCK_INLINE void marklock_unnest(struct marklock_record *record)
 		marklock_set_key(record, record->key & ~(uint64_t)MARKLOCK_KEY_NESTED);
 }
 
+/* Whether @low is thin or inflated, in mode PLAIN or ATOMIC, and held by the thread of @thin. */
+MARKLOCK_INLINE bool marklock_held_by(uint32_t low, uint32_t thin)
+{
+	return (low & ~(MARKLOCK_TAG_INFLATED | MARKLOCK_AGE_MASK | MARKLOCK_CONTENDED |
+			MARKLOCK_HANDOFF | MARKLOCK_MODE_ATOMIC)) == thin;
+}
+
 /*
  * Enter again a lock whose place has a record. A program can free a lock that it holds, and put
  * another at the same address. So the record counts only if the word bears it out.
@@ -157,16 +164,11 @@ MARKLOCK_INLINE bool marklock_fast_reenter(const struct marklock_view *view, con
 		if (MARKLOCK_UNLIKELY(marklock_word_tag(word) != MARKLOCK_TAG_BIASED ||
 				      (word ^ view->bias) >> MARKLOCK_STAMP_SHIFT))
 			return false;
-	} else {
-		/* Thin or inflated, in mode PLAIN or ATOMIC, and held by this thread. */
-		const uint32_t ignored = MARKLOCK_TAG_INFLATED | MARKLOCK_AGE_MASK |
-					 MARKLOCK_CONTENDED | MARKLOCK_HANDOFF |
-					 MARKLOCK_MODE_ATOMIC;
-
-		if (MARKLOCK_UNLIKELY(!marklock_kind_holds(kind) ||
-				      (__atomic_load_n(&lock->low, __ATOMIC_RELAXED) & ~ignored) !=
-					      view->thin))
-			return false;
+	} else if (MARKLOCK_UNLIKELY(
+			   !marklock_kind_holds(kind) ||
+			   !marklock_held_by(__atomic_load_n(&lock->low, __ATOMIC_RELAXED),
+					     view->thin))) {
+		return false;
 	}
 	return marklock_nest(record);
 }
