@@ -52,8 +52,8 @@ static bool request_wake(struct contention *c)
 	struct ml_op *op = c->op;
 	u32 holder = marklock_word_holder(op->seen);
 	u32 mode = marklock_word_mode(op->seen);
-	bool requested = (op->seen & MARKLOCK_CONTENDED) && !c->woken &&
-			 mode == MARKLOCK_MODE_PLAIN && op->check == ML_CHECK_KERNEL;
+	bool again = (op->seen & MARKLOCK_CONTENDED) && !c->woken && op->check == ML_CHECK_KERNEL;
+	bool requested = again && mode == MARKLOCK_MODE_PLAIN;
 
 	/* It was left for an older contender. */
 	if (!holder)
@@ -62,7 +62,8 @@ static bool request_wake(struct contention *c)
 		return false;
 
 	/* After a timeout, the holder need not be interrupted again. */
-	if (ml_word_exits_blindly(op->seen) && !requested && !ml_try_handshake(op->me, holder))
+	if (ml_word_exits_blindly(op->seen) && !requested && !ml_try_handshake(op->me, holder) &&
+	    !again)
 		await_release_in_flight(c);
 	if (mode == MARKLOCK_MODE_REVOKED && ml_revoked_settle(op, op->seen) != ML_BUSY)
 		return false;

@@ -89,7 +89,7 @@ static void step(struct ml_member *me, const struct ml_queued *dead)
 	} else if (wait_has(domain, to, MARKLOCK_STATE_WAITING, &waiter)) {
 		forward(me, name, &waiter);
 	} else {
-		/* If that waiter has had the notify, the dead slot is clear after this. */
+		/* If that waiter has had the notify, the dead slot is clear now, and must name no other. */
 		if (wait_has(domain, to, MARKLOCK_STATE_FORWARDED, &waiter))
 			ml_forward_acknowledge(domain, waiter.slot, waiter.state);
 		if (load_acquire(&waiter.slot->state) == waiter.state &&

@@ -3,7 +3,7 @@
 #include <kselftest_harness.h>
 
 #include "support/actor.h"
-#include "support/support.h"
+#include "support/region_bias.h"
 
 #define REBIAS_AT 20
 #define REVOKE_AT 40
@@ -35,13 +35,27 @@ static marklock_class_t *class_named(marklock_region_t *region, const char *name
 	return klass;
 }
 
-FIXTURE(classes)
-{
+struct stage {
 	marklock_region_t *region;
 	marklock_class_t *klass;
 	marklock_t *locks;
 	struct actor *other; /* a process, in a region */
 	bool bias;
+};
+
+static void set_stage(struct stage *stage, bool shared)
+{
+	fake_ms = shared_memory(sizeof(*fake_ms));
+	marklock_set_clock(fake_clock);
+	stage->region = arena_open(shared, (MILLION + 8) * sizeof(marklock_t), &stage->locks);
+	stage->klass = class_named(stage->region, "Thing");
+	stage->bias = has_bias(stage->region);
+	stage->other = actor_start(stage->region, shared ? ACTOR_PROCESS : ACTOR_THREAD);
+}
+
+FIXTURE(classes)
+{
+	struct stage stage;
 };
 
 FIXTURE_VARIANT(classes)
@@ -54,34 +68,52 @@ FIXTURE_VARIANT_ADD(classes, region){ .shared = true };
 
 FIXTURE_SETUP(classes)
 {
-	fake_ms = shared_memory(sizeof(*fake_ms));
-	marklock_set_clock(fake_clock);
-	self->region = arena_open(variant->shared, (MILLION + 8) * sizeof(marklock_t),
-				  &self->locks);
-	self->klass = class_named(self->region, "Thing");
-	self->bias = has_bias(self->region);
-	self->other = actor_start(self->region, variant->shared ? ACTOR_PROCESS : ACTOR_THREAD);
+	set_stage(&self->stage, variant->shared);
 }
 
 FIXTURE_TEARDOWN(classes)
 {
 }
 
-static void make(FIXTURE_DATA(classes) * self, marklock_t *locks, size_t count)
+/* For cases that mean nothing without a bias. */
+FIXTURE(biases)
+{
+	struct stage stage;
+};
+
+FIXTURE_VARIANT(biases)
+{
+	bool shared;
+};
+
+FIXTURE_VARIANT_ADD(biases, private){ .shared = false };
+FIXTURE_VARIANT_ADD(biases, biased_region){ .shared = true };
+
+FIXTURE_SETUP(biases)
+{
+	set_stage(&self->stage, variant->shared);
+	ASSERT_TRUE(self->stage.bias);
+}
+
+FIXTURE_TEARDOWN(biases)
+{
+}
+
+static void make(struct stage *stage, marklock_t *locks, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		require(!marklock_init(&locks[i], self->klass));
+		require(!marklock_init(&locks[i], stage->klass));
 	batch = count;
 	require(!touch_batch(locks));
 }
 
 /* Cause @count revocations, on new objects at the end of the arena. */
-static void revoke_some(FIXTURE_DATA(classes) * self, int count)
+static void revoke_some(struct stage *stage, int count)
 {
 	while (count--) {
-		make(self, &self->locks[MILLION], 1);
-		actor_begin(self->other, touch, &self->locks[MILLION]);
-		require(!actor_result(self->other));
+		make(stage, &stage->locks[MILLION], 1);
+		actor_begin(stage->other, touch, &stage->locks[MILLION]);
+		require(!actor_result(stage->other));
 	}
 }
 
@@ -97,14 +129,16 @@ static void hand_over(marklock_region_t *region, marklock_t *locks, size_t count
 
 TEST_F(classes, found_by_name)
 {
-	EXPECT_EQ(self->klass, class_named(self->region, "Thing"));
-	EXPECT_NE(self->klass, class_named(self->region, "thing"));
-	EXPECT_NE(self->klass, class_named(self->region, "Thin"));
+	EXPECT_EQ(self->stage.klass, class_named(self->stage.region, "Thing"));
+	EXPECT_NE(self->stage.klass, class_named(self->stage.region, "thing"));
+	EXPECT_NE(self->stage.klass, class_named(self->stage.region, "Thin"));
 
-	self->locks->word = ~0ULL;
-	ASSERT_EQ(0, marklock_init(self->locks, self->klass));
-	EXPECT_EQ(self->bias ? MARKLOCK_ANONYMOUS : MARKLOCK_UNLOCKED, info_of(self->locks).state);
-	EXPECT_EQ(0, strcmp(self->bias ? "Thing" : "", info_of(self->locks).class_name));
+	self->stage.locks->word = ~0ULL;
+	ASSERT_EQ(0, marklock_init(self->stage.locks, self->stage.klass));
+	EXPECT_EQ(self->stage.bias ? MARKLOCK_ANONYMOUS : MARKLOCK_UNLOCKED,
+		  info_of(self->stage.locks).state);
+	EXPECT_EQ(0,
+		  strcmp(self->stage.bias ? "Thing" : "", info_of(self->stage.locks).class_name));
 }
 
 TEST_F(classes, bad_arguments)
@@ -113,145 +147,151 @@ TEST_F(classes, bad_arguments)
 	marklock_class_t *klass;
 	marklock_t *elsewhere;
 
-	EXPECT_EQ(EINVAL, marklock_class_open(self->region, NULL, &klass));
-	EXPECT_EQ(EINVAL, marklock_class_open(self->region, "", &klass));
+	EXPECT_EQ(EINVAL, marklock_class_open(self->stage.region, NULL, &klass));
+	EXPECT_EQ(EINVAL, marklock_class_open(self->stage.region, "", &klass));
 	memset(name, 'x', sizeof(name) - 2);
-	EXPECT_EQ(0, marklock_class_open(self->region, name, &klass));
+	EXPECT_EQ(0, marklock_class_open(self->stage.region, name, &klass));
 	name[sizeof(name) - 2] = 'x';
-	EXPECT_EQ(ENAMETOOLONG, marklock_class_open(self->region, name, &klass));
+	EXPECT_EQ(ENAMETOOLONG, marklock_class_open(self->stage.region, name, &klass));
 
-	EXPECT_EQ(EINVAL, marklock_init(self->locks, NULL));
+	EXPECT_EQ(EINVAL, marklock_init(self->stage.locks, NULL));
 	arena_open(!variant->shared, sizeof(*elsewhere), &elsewhere);
-	EXPECT_EQ(EXDEV, marklock_init(elsewhere, self->klass));
+	EXPECT_EQ(EXDEV, marklock_init(elsewhere, self->stage.klass));
 	EXPECT_EQ(0, elsewhere->word);
 }
 
 TEST_F(classes, class_lock_is_independent)
 {
-	marklock_t *lock = marklock_class_lock(self->klass);
+	marklock_t *lock = marklock_class_lock(self->stage.klass);
 
-	make(self, self->locks, 1);
+	make(&self->stage, self->stage.locks, 1);
 	ASSERT_EQ(0, marklock_enter(lock));
-	EXPECT_EQ(0, actor_call(self->other, touch, self->locks));
-	EXPECT_EQ(0, actor_call(self->other, touch,
-				marklock_class_lock(class_named(self->region, "Other"))));
-	ASSERT_EQ(ENTERING, actor_call(self->other, touch, lock));
+	EXPECT_EQ(0, actor_call(self->stage.other, touch, self->stage.locks));
+	EXPECT_EQ(0, actor_call(self->stage.other, touch,
+				marklock_class_lock(class_named(self->stage.region, "Other"))));
+	ASSERT_EQ(ENTERING, actor_call(self->stage.other, touch, lock));
 	ASSERT_EQ(0, marklock_exit(lock));
-	EXPECT_EQ(0, actor_result(self->other));
+	EXPECT_EQ(0, actor_result(self->stage.other));
 }
 
 /* A region without the module has no bias, and so must pay nothing at all. */
 TEST_F(classes, each_bulk_operation_costs_one_barrier)
 {
-	bool module = !strcmp(marklock_region_backend(self->region), "module");
+	bool module = !strcmp(marklock_region_backend(self->stage.region), "module");
 	const size_t count = 20000;
 
 	for (int revoking = 0; revoking < 2; revoking++) {
 		struct marklock_stats before, after;
 		long handshakes;
 
-		make(self, self->locks, count);
-		revoke_some(self, REBIAS_AT - 1);
-		before = stats_of(self->region);
+		make(&self->stage, self->stage.locks, count);
+		revoke_some(&self->stage, REBIAS_AT - 1);
+		before = stats_of(self->stage.region);
 		handshakes = module ? module_stat("domain_handshakes") : 0;
-		hand_over(self->region, self->locks, count);
-		after = stats_of(self->region);
+		hand_over(self->stage.region, self->stage.locks, count);
+		after = stats_of(self->stage.region);
 
-		EXPECT_EQ(self->bias, after.barriers - before.barriers);
-		EXPECT_EQ(self->bias && !revoking, after.bulk_rebiases - before.bulk_rebiases);
-		EXPECT_EQ(self->bias && revoking, after.bulk_revokes - before.bulk_revokes);
+		EXPECT_EQ(self->stage.bias, after.barriers - before.barriers);
+		EXPECT_EQ(self->stage.bias && !revoking,
+			  after.bulk_rebiases - before.bulk_rebiases);
+		EXPECT_EQ(self->stage.bias && revoking, after.bulk_revokes - before.bulk_revokes);
 		EXPECT_EQ(module, module ? module_stat("domain_handshakes") - handshakes : 0);
-		EXPECT_EQ(self->bias && !revoking ? MARKLOCK_BIASED : MARKLOCK_UNLOCKED,
-			  info_of(&self->locks[count - 1]).state);
+		EXPECT_EQ(self->stage.bias && !revoking ? MARKLOCK_BIASED : MARKLOCK_UNLOCKED,
+			  info_of(&self->stage.locks[count - 1]).state);
 	}
 }
 
 /* A slot has one place for the biases of all classes whose numbers agree in their low bits. */
-TEST_F(classes, a_remembered_bias_ends_with_its_epoch_and_serves_no_other_class)
+TEST_F(biases, a_remembered_bias_ends_with_its_epoch_and_serves_no_other_class)
 {
-	marklock_t *lock = &self->locks[0], *twin = &self->locks[1];
+	marklock_t *lock = &self->stage.locks[0], *twin = &self->stage.locks[1];
 	marklock_class_t *klass = NULL;
 	char name[16];
 
 	for (unsigned int i = 0; i < MARKLOCK_BIASES; i++) {
 		snprintf(name, sizeof(name), "Other%u", i);
-		klass = class_named(self->region, name);
+		klass = class_named(self->stage.region, name);
 	}
 	ASSERT_EQ(0, marklock_init(twin, klass));
-	make(self, lock, 1);
+	make(&self->stage, lock, 1);
 	for (int i = 0; i < 200; i++)
 		ASSERT_EQ(0, touch(lock) ?: touch(twin));
 	for (int i = 0; i < 200; i++)
 		ASSERT_EQ(0, touch(lock));
 
-	revoke_some(self, REBIAS_AT);
+	revoke_some(&self->stage, REBIAS_AT);
 	ASSERT_EQ(0, touch(lock));
-	EXPECT_EQ(self->bias, self->bias ? marklock_word_epoch(lock->word) : 0);
+	EXPECT_EQ(1, marklock_word_epoch(lock->word));
 	ASSERT_EQ(0, marklock_enter(twin));
-	EXPECT_EQ(0, self->bias ? marklock_word_epoch(twin->word) : 0);
-	EXPECT_EQ(EBUSY, actor_call(self->other, marklock_try_enter, twin));
+	EXPECT_EQ(0, marklock_word_epoch(twin->word));
+	EXPECT_EQ(EBUSY, actor_call(self->stage.other, marklock_try_enter, twin));
 }
 
-TEST_F(classes, a_hold_outlasts_both_bulk_operations)
+TEST_F(biases, a_hold_outlasts_both_bulk_operations)
 {
-	make(self, self->locks, 2);
-	ASSERT_EQ(0, marklock_enter(&self->locks[0]));
-	ASSERT_EQ(0, marklock_enter(&self->locks[1]));
+	make(&self->stage, self->stage.locks, 2);
+	ASSERT_EQ(0, marklock_enter(&self->stage.locks[0]));
+	ASSERT_EQ(0, marklock_enter(&self->stage.locks[1]));
 	for (int i = 0; i < 2; i++) {
-		revoke_some(self, REBIAS_AT);
-		EXPECT_EQ(EBUSY, actor_call(self->other, marklock_try_enter, &self->locks[i]));
-		EXPECT_EQ(0, marklock_exit(&self->locks[i]));
-		EXPECT_EQ(0, actor_call(self->other, touch, &self->locks[i]));
+		revoke_some(&self->stage, REBIAS_AT);
+		ASSERT_EQ(1, i ? stats_of(self->stage.region).bulk_revokes :
+				 stats_of(self->stage.region).bulk_rebiases);
+		EXPECT_EQ(EBUSY,
+			  actor_call(self->stage.other, marklock_try_enter, &self->stage.locks[i]));
+		EXPECT_EQ(0, marklock_exit(&self->stage.locks[i]));
+		EXPECT_EQ(0, actor_call(self->stage.other, touch, &self->stage.locks[i]));
 	}
 }
 
-TEST_F(classes, other_classes_keep_their_bias)
+TEST_F(biases, other_classes_keep_their_bias)
 {
-	ASSERT_EQ(0, marklock_init(self->locks, class_named(self->region, "Other")));
-	revoke_some(self, REVOKE_AT);
-	ASSERT_EQ(0, marklock_enter(self->locks));
-	EXPECT_EQ(self->bias ? MARKLOCK_BIASED : MARKLOCK_THIN, info_of(self->locks).state);
-	EXPECT_EQ(0, info_of(self->locks).epoch);
+	ASSERT_EQ(0, marklock_init(self->stage.locks, class_named(self->stage.region, "Other")));
+	revoke_some(&self->stage, REVOKE_AT);
+	ASSERT_EQ(1, stats_of(self->stage.region).bulk_revokes);
+	ASSERT_EQ(0, marklock_enter(self->stage.locks));
+	EXPECT_EQ(MARKLOCK_BIASED, info_of(self->stage.locks).state);
+	EXPECT_EQ(0, info_of(self->stage.locks).epoch);
 }
 
-TEST_F(classes, count_decays_after_25_seconds)
+TEST_F(biases, count_decays_after_25_seconds)
 {
-	revoke_some(self, REVOKE_AT - 1);
+	revoke_some(&self->stage, REVOKE_AT - 1);
 	*fake_ms += 25000;
-	revoke_some(self, REBIAS_AT);
-	EXPECT_EQ(2 * self->bias, stats_of(self->region).bulk_rebiases);
-	EXPECT_EQ(0, stats_of(self->region).bulk_revokes);
+	revoke_some(&self->stage, REBIAS_AT);
+	EXPECT_EQ(2, stats_of(self->stage.region).bulk_rebiases);
+	EXPECT_EQ(0, stats_of(self->stage.region).bulk_revokes);
 
 	*fake_ms += 24999;
-	revoke_some(self, REVOKE_AT - REBIAS_AT);
-	EXPECT_EQ(self->bias, stats_of(self->region).bulk_revokes);
+	revoke_some(&self->stage, REVOKE_AT - REBIAS_AT);
+	EXPECT_EQ(1, stats_of(self->stage.region).bulk_revokes);
 }
 
-TEST_F(classes, a_million_handed_over)
+TEST_F(biases, a_million_handed_over)
 {
-	make(self, self->locks, MILLION);
-	hand_over(self->region, self->locks, MILLION);
-	EXPECT_GE(REBIAS_AT, stats_of(self->region).barriers);
-	EXPECT_EQ(0, stats_of(self->region).inflations);
+	make(&self->stage, self->stage.locks, MILLION);
+	hand_over(self->stage.region, self->stage.locks, MILLION);
+	EXPECT_EQ(1, stats_of(self->stage.region).bulk_rebiases);
+	EXPECT_GE(REBIAS_AT, stats_of(self->stage.region).barriers);
+	EXPECT_EQ(0, stats_of(self->stage.region).inflations);
 }
 
-TEST_F(classes, a_million_with_no_class_handed_over_and_back)
+TEST_F(biases, a_million_with_no_class_handed_over_and_back)
 {
-	marklock_t *old = &self->locks[MILLION], *new = old + 1;
+	marklock_t *old = &self->stage.locks[MILLION], *new = old + 1;
 
 	ASSERT_EQ(0, touch(old));
 	batch = MILLION;
-	ASSERT_EQ(0, touch_batch(self->locks));
-	hand_over(self->region, self->locks, MILLION);
-	ASSERT_EQ(0, touch_batch(self->locks));
+	ASSERT_EQ(0, touch_batch(self->stage.locks));
+	hand_over(self->stage.region, self->stage.locks, MILLION);
+	ASSERT_EQ(0, touch_batch(self->stage.locks));
 
 	for (marklock_t *lock = old; lock <= new; lock++) {
 		ASSERT_EQ(0, marklock_enter(lock));
 		EXPECT_TRUE(info_of(lock).state == MARKLOCK_BIASED ||
 			    info_of(lock).state == MARKLOCK_THIN);
 	}
-	EXPECT_GE(REVOKE_AT, stats_of(self->region).barriers);
-	EXPECT_EQ(0, stats_of(self->region).inflations);
+	EXPECT_GE(REVOKE_AT, stats_of(self->stage.region).barriers);
+	EXPECT_EQ(0, stats_of(self->stage.region).inflations);
 }
 
 TEST(shared_by_name_between_processes)
@@ -322,4 +362,4 @@ TEST(inflated_locks_cost_only_their_words)
 	EXPECT_GT(512, resident_kib() - before);
 }
 
-TEST_HARNESS_MAIN
+TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("biased_region")

@@ -133,6 +133,7 @@ TEST_F(collector, ages_in_every_state)
 		ASSERT_EQ(0, marklock_grow_older(lock, NULL));
 		ASSERT_EQ(0, actor_call(self->a, marklock_enter, lock));
 		before = info_of(lock);
+		ASSERT_EQ(held_state(self->region, holds[i]), before.state);
 		ASSERT_EQ(0, marklock_grow_older(lock, NULL));
 		EXPECT_EQ(before.state, info_of(lock).state);
 		ASSERT_EQ(0, actor_call(self->a, marklock_exit, lock));
@@ -187,6 +188,7 @@ TEST_F(collector, moves_held_and_nested)
 		prepare(from, holds[i % 3]);
 		for (unsigned int n = 0; n < depth; n++)
 			ASSERT_EQ(0, actor_call(self->a, marklock_enter, from));
+		ASSERT_EQ(held_state(self->region, holds[i % 3]), info_of(from).state);
 		word = from->word;
 		ASSERT_EQ(0, evacuate(from, to));
 		EXPECT_EQ(word, to->word);

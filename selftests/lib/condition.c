@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Further conditions on a lock, and interrupts. */
 #include <kselftest_harness.h>
+#include <stdatomic.h>
 
 #include "support/actor.h"
 #include "support/support.h"
@@ -241,6 +242,29 @@ TEST_F(condition, interrupt_swallows_no_notify)
 		}
 		ASSERT_EQ(0, actor_result(self->b));
 	}
+}
+
+static void hold_up(void *gate)
+{
+	AWAIT(!*(atomic_bool *)gate);
+}
+
+/* The interrupted waiter cannot run until the notify has met it. */
+TEST(a_notify_outranks_an_interrupt_that_has_not_been_seen)
+{
+	static atomic_bool gate;
+	static const struct marklock_hooks hooks = { .after = hold_up, .arg = &gate };
+	struct actor *waiter = actor_start(NULL, ACTOR_THREAD);
+
+	arena_open(false, sizeof(*monitor), &monitor);
+	marklock_set_hooks(&hooks);
+	gate = true;
+	actor_begin(waiter, wait_interruptible, &monitor->lock);
+	AWAIT(stats_of(NULL).parks);
+	ASSERT_EQ(0, interrupt(waiter) ?: notify(&monitor->lock));
+	gate = false;
+	EXPECT_EQ(0, actor_result(waiter));
+	EXPECT_EQ(true, actor_call(waiter, consume_interrupt, NULL));
 }
 
 TEST_F(condition, interrupt_dies_with_its_thread)

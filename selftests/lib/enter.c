@@ -103,14 +103,15 @@ TEST_F(one_lock, is_left_to_a_contender_that_was_passed_over)
 	ASSERT_EQ(0, marklock_enter(self->lock));
 	other = actor_in(self, marklock_enter, ENTERING);
 	while (overtake(self->lock, hooks.arg)) {
-		uint64_t turn_over;
+		uint64_t timeslice_over;
 
-		/* Once to become the heir, and once to find that its patience has run out. */
+		/* Once to become the successor, and once to find that its patience has run out. */
 		ASSERT_LE(++overtaken, 2);
 		ASSERT_EQ(ENTERING, actor_status(other));
-		turn_over = now_ns() + 1000000;
-		AWAIT(now_ns() > turn_over);
+		timeslice_over = now_ns() + 1000000;
+		AWAIT(now_ns() > timeslice_over);
 	}
+	EXPECT_LE(1, overtaken);
 	EXPECT_EQ(0, actor_status(other));
 }
 

@@ -93,13 +93,15 @@ TEST_F(hash, survives_every_state)
 	EXPECT_EQ(hash, hash_of(lock));
 }
 
-TEST_F(hash, ends_an_idle_bias)
+TEST_F(hash, leaves_an_idle_lock_with_no_bias)
 {
 	ASSERT_EQ(0, touch(&self->lock[0]));
 	ASSERT_EQ(0, actor_call(self->other, touch, &self->lock[1]));
 	for (int i = 0; i < 2; i++) {
-		uint32_t hash = hash_of(&self->lock[i]);
+		uint32_t hash;
 
+		ASSERT_EQ(has_bias(self->region), info_of(&self->lock[i]).state == MARKLOCK_BIASED);
+		hash = hash_of(&self->lock[i]);
 		EXPECT_EQ(MARKLOCK_UNLOCKED, info_of(&self->lock[i]).state);
 		EXPECT_EQ(hash, actor_call(self->other, return_hash, &self->lock[i]));
 	}
@@ -113,6 +115,7 @@ TEST_F(hash, first_taken_by_the_holder)
 
 		prepare_unhashed(lock, holds[i]);
 		ASSERT_EQ(0, marklock_enter(lock) ?: marklock_enter(lock));
+		ASSERT_EQ(held_state(self->region, holds[i]), info_of(lock).state);
 		hash = hash_of(lock);
 		EXPECT_EQ(2, marklock_depth(lock));
 		EXPECT_EQ(EBUSY, actor_call(self->other, marklock_try_enter, lock));
@@ -129,6 +132,7 @@ TEST_F(hash, never_waits_for_the_holder)
 
 		prepare_unhashed(lock, holds[i]);
 		ASSERT_EQ(0, actor_call(self->other, marklock_enter, lock));
+		ASSERT_EQ(held_state(self->region, holds[i]), info_of(lock).state);
 		if (variant->shared)
 			actor_stop(self->other);
 		hash = hash_of(lock);

@@ -103,7 +103,7 @@ TEST(a_realtime_thread_does_not_spin_blind)
 static atomic_bool turn_ended;
 
 /* Its clock is so far ahead that it sleeps until it is woken. */
-static int enter_as_slow_heir(marklock_t *lock)
+static int enter_as_slow_successor(marklock_t *lock)
 {
 	seconds = INT32_MAX;
 	counting = true;
@@ -133,21 +133,21 @@ static int saturate(marklock_t *lock)
 	return err;
 }
 
-TEST(a_holder_ends_its_turn_if_the_heir_cannot_run)
+TEST(a_holder_ends_its_timeslice_if_the_successor_cannot_run)
 {
 	static marklock_t lock;
 	static const struct marklock_hooks hooks = { note_handoff, after_sleep, &lock };
 	struct actor *holder = actor_start(NULL, ACTOR_THREAD);
-	struct actor *heir = actor_start(NULL, ACTOR_THREAD);
+	struct actor *successor = actor_start(NULL, ACTOR_THREAD);
 
 	marklock_set_hooks(&hooks);
 	ASSERT_EQ(0, marklock_enter(&lock));
 	ASSERT_EQ(ENTERING, actor_call(holder, saturate, &lock));
-	ASSERT_EQ(ENTERING, actor_call(heir, enter_as_slow_heir, &lock));
-	AWAIT(in_kernel_sleep(actor_tid(heir)));
+	ASSERT_EQ(ENTERING, actor_call(successor, enter_as_slow_successor, &lock));
+	AWAIT(in_kernel_sleep(actor_tid(successor)));
 
 	ASSERT_EQ(0, marklock_exit(&lock));
-	EXPECT_EQ(0, actor_result(heir));
+	EXPECT_EQ(0, actor_result(successor));
 	EXPECT_EQ(0, actor_result(holder));
 }
 
@@ -157,7 +157,7 @@ TEST_F(one_lock, a_blocked_thread_seldom_wakes)
 
 	actor_in(self, marklock_enter, 0);
 	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &later));
-	/* A second look, and rechecks after 50 and 150 ms. */
+	/* A second look, and timeouts after 50 and 150 ms. */
 	EXPECT_LE(stats_of(self->region).parks, 4);
 }
 

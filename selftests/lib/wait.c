@@ -104,7 +104,8 @@ TEST_F(one_lock, keeps_its_waiters_while_it_runs_thin)
 
 	for (int i = 0; i < 1000; i++)
 		ASSERT_EQ(0, touch(self->lock));
-	/* A recheck wakes nobody. */
+	ASSERT_EQ(MARKLOCK_UNLOCKED, info_of(self->lock).state);
+	/* A watchdog timeout ends no wait. */
 	AWAIT(stats_of(self->region).parks > parks);
 	EXPECT_EQ(WAITING, actor_status(waiter));
 

@@ -16,6 +16,7 @@
  *	NO_SECOND_LOOK		ml_bias_remember() does not read the prototype again
  *	NO_BULK_HANDSHAKE	class_finish() runs no barrier
  *	NO_SETTLE_HANDSHAKE	ml_revoked_settle() runs no barrier
+ *	NO_STAMP		ml_revoked_settle() in another domain does not check the stamp
  */
 #ifndef THREADS
 #define THREADS 2
@@ -60,7 +61,7 @@
 #define COUNT(p)	((p) >> 2)
 #define CHANGING(p)	(PHASE(p) == REBIASING || PHASE(p) == REVOKING)
 #define VALID(w, p)	(PHASE(p) == OPEN && EPOCH(w) == COUNT(p) % EPOCHS) /* ml_bias_valid() */
-#define MINE(p)		WORD(BIASED, me, COUNT(p) % EPOCHS)		    /* ml_biased_word() */
+#define MINE(p)		WORD(BIASED, me, COUNT(p) % EPOCHS)		    /* ml_word_biased() */
 
 /* A slot. */
 #define RECORD	1 /* has a record of KIND_BIASED */
@@ -123,7 +124,7 @@ inline critical_section()
 	holders--
 }
 
-/* marklock_fast_exit(), or ml_release() if there is a poll, which there can always be. */
+/* marklock_fast_exit(), or ml_release() after an exit request, which can always come. */
 inline biased_exit()
 {
 	do
@@ -131,7 +132,7 @@ inline biased_exit()
 	:: w = word;
 		if
 		:: TAG(w) == BIASED ->
-			p = prototype; /* ml_bias_leave() */
+			p = prototype; /* ml_bias_after_exit() */
 			if
 			:: VALID(w, p) || CHANGING(p) -> break
 			:: !VALID(w, p) && PHASE(p) == OPEN -> cas_word(MINE(p))
@@ -194,8 +195,8 @@ inline fast_enter()
 }
 
 /*
- * resolve() and replace(). Sets ok if the word was replaced, and in_force for IN_FORCE.
- * quick.c takes the same steps, with ml_record_absent() for the look at the owner's slot. For a
+ * resolve() and replace(). Sets ok if the word was replaced, and in_force for ML_BUSY.
+ * semifast.c takes the same steps, with ml_record_absent() for the look at the owner's slot. For a
  * word with no owner it sets no flag.
  */
 inline resolve()
@@ -267,7 +268,7 @@ proctype thread(byte me)
 		if
 		:: ok && entering && thin -> thin_hold()
 		:: ok && entering && !thin -> critical_section(); biased_exit()
-		:: in_force -> cas_word(WORD(REVOKED, OWNER(w), 0)) /* revoke_bias() */
+		:: in_force -> cas_word(WORD(REVOKED, OWNER(w), 0)) /* ml_bias_revoke() */
 		:: !(ok && entering) /* ml_class_count(), ml_class_await(), or just a retry */
 		fi;
 		d_step { w = 0; ok = false; entering = false; in_force = false; thin = false }
@@ -328,6 +329,14 @@ end:	do
 		od
 	od
 }
+
+#ifdef NO_STAMP
+/* A thread of another domain finds no record there, whatever the owner does. */
+active proctype foreigner()
+{
+end:	d_step { TAG(word) == REVOKED -> word = UNLOCKED }
+}
+#endif
 
 proctype memory(byte t)
 {

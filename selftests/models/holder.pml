@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * holds_nothing() against a real holder, under x86 store buffers and with no barrier: it never
- * says true. The holder enters and leaves for ever, and anyone else may poll it at any time.
+ * says true. The holder enters and leaves for ever, and anyone else may request an exit at any time.
  *
  * Options:
  *	STRAY		the word names a thread that never enters, so the assertion must fail
  *
  * Broken variants:
- *	ROUNDS=1	holds_nothing() looks only once after its poll
- *	NO_COUNT	answer_poll() leaves slot->polls alone
+ *	ROUNDS=1	holds_nothing() looks only once after its request
+ *	NO_COUNT	take_exit_request() leaves slot->answered alone
  */
 #ifndef ROUNDS
 #define ROUNDS 2
@@ -20,16 +20,16 @@ mtype = { UNLOCK, SET_RECORD, CLEAR_RECORD, CLEAR_POLL };
 chan buffer = [DEPTH] of { mtype };
 bool named;	/* names() */
 bool record;	/* hold_of() */
-bool poll;
-bool answered;	/* slot->polls has changed since holds_nothing() read it */
+bool exit_request;
+bool answered;	/* slot->answered has changed since holds_nothing() read it */
 
 /* A locked instruction waits for this. */
 #define DRAINED empty(buffer)
 
-inline answer_poll()
+inline take_exit_request()
 {
 	if
-	:: poll ->
+	:: exit_request ->
 		buffer!CLEAR_POLL;
 #ifdef NO_COUNT
 		DRAINED
@@ -44,18 +44,18 @@ active proctype holder()
 {
 #ifndef STRAY
 enter:	do
-	:: buffer!SET_RECORD; /* marklock_fast_enter(), quick_enter() or ml_take() */
+	:: buffer!SET_RECORD; /* marklock_fast_enter(), semifast_enter() or ml_take() */
 		if
 		:: atomic { DRAINED -> named = true };
 			if
-			:: !poll -> buffer!UNLOCK		/* marklock_fast_exit() */
+			:: !exit_request -> buffer!UNLOCK		/* marklock_fast_exit() */
 			:: atomic { DRAINED -> named = false }	/* marklock_slow_exit(), ml_release() */
 			fi
 		:: DRAINED /* another thread has won the compare-and-swap */
 		:: DRAINED -> buffer!CLEAR_RECORD; goto enter /* the same in ml_take() */
 		fi;
 		buffer!CLEAR_RECORD; /* marklock_clear_record() or retire_record() */
-		answer_poll()
+		take_exit_request()
 	od
 #else
 	named = true
@@ -68,14 +68,14 @@ end:	do
 	:: atomic { buffer?UNLOCK -> named = false }
 	:: atomic { buffer?SET_RECORD -> record = true }
 	:: atomic { buffer?CLEAR_RECORD -> record = false }
-	:: atomic { buffer?CLEAR_POLL -> poll = false }
+	:: atomic { buffer?CLEAR_POLL -> exit_request = false }
 	od
 }
 
 active proctype contender()
 {
 end:	do
-	:: poll = true
+	:: exit_request = true
 	od
 }
 
@@ -87,7 +87,7 @@ active proctype examiner()
 	!record;
 	named;
 	answered = false;
-	poll = true; /* ml_record_poll() and the fence */
+	exit_request = true; /* ml_request_exit() and the fence */
 	for (round : 1 .. ROUNDS) {
 		named;
 		!record

@@ -14,12 +14,13 @@ readonly QUICK=(
 	"holds $SMALL_BIAS"
 	"asserts $SMALL_BIAS NO_TAKER_WAIT"
 	"asserts $SMALL_BIAS NO_SETTLE_HANDSHAKE"
+	"asserts $SMALL_BIAS NO_STAMP"
 	"asserts $SMALL_BIAS NO_FORGET"
 	"asserts $SMALL_BIAS NO_SECOND_LOOK"
 	'holds thin MODULE TIMED=2'
 	'holds thin THREADS=2 AGAIN=1 HASH TIMED=2 STARVE=2'
 	'holds thin THREADS=2 BIAS HASH STARVE=2'
-	'holds thin THREADS=2 AGAIN=1 TIMED=2 TURN'
+	'holds thin THREADS=2 AGAIN=1 TIMED=2 TIMESLICE'
 	'hangs thin THREADS=2 NO_HANDSHAKE'
 	'hangs thin NO_PASS_ON'
 	'holds thin THREADS=2 NO_BARRIER AGAIN=1 HASH'
@@ -30,6 +31,11 @@ readonly QUICK=(
 	'holds wait DEATH'
 	'asserts wait TIMED=1 BLIND_TIMEOUT'
 	'asserts wait DEATH NO_PASS_ON'
+	'holds forward DEAD=1 SLOTS=3'
+	'holds forward FORWARDERS=1'
+	'asserts forward CLEAR_FIRST'
+	'asserts forward NO_ACKNOWLEDGE'
+	'asserts forward NO_SECOND_LOOK'
 	'holds handshake'
 	'asserts handshake ON_CPU_ONLY'
 )
@@ -47,8 +53,8 @@ readonly LARGE=(
 	'holds thin THREADS=2 AGAIN=2 ROUNDS=2 HASH TIMED=2 STARVE=2'
 	'holds thin NO_BARRIER'
 	'holds thin NO_BARRIER TIMED=2'
-	'holds thin TURN'
-	'holds thin TURN TIMED=2'
+	'holds thin TIMESLICE'
+	'holds thin TIMESLICE TIMED=2'
 	'holds thin KICK=2'
 	'hangs thin TIMED=2 SILENT_TIMEOUT'
 	'hangs thin THREADS=2 BIAS NO_HANDSHAKE'
@@ -60,10 +66,11 @@ readonly LARGE=(
 	'holds wait DEATH ALL'
 	'holds wait DEATH INTERRUPT=1'
 	'holds wait MODULE UNLOCKED TIMED=1 INTERRUPT=1'
-	'asserts wait NO_POLL'
+	'asserts wait NO_REQUEST'
 	'asserts wait INTERRUPT=1 NO_KICK'
-	'asserts wait DEATH NO_HORIZON'
+	'asserts wait DEATH NO_NOTIFY_TICKET'
 	'asserts wait DEATH NO_WATCH'
+	'holds forward'
 	'holds handshake CPUS=4'
 	'asserts handshake NO_FIRST_FENCE'
 	'asserts handshake EARLY_CPU'
@@ -78,8 +85,8 @@ readonly models
 search() {
 	local switches=("${@:2}") options=(-n "-m$DEPTH" -w22)
 
-	# This model judges its final states itself.
-	[[ $1 != wait ]] || options+=(-E)
+	# These models have threads that die, and judge their states themselves.
+	[[ $1 != wait && $1 != forward ]] || options+=(-E)
 	cp "$models/$1.pml" . &&
 		spin "${switches[@]/#/-D}" -a "$1.pml" &&
 		cc "$optimize" -w -DSAFETY -DNOFAIR -DMEMLIM=$MEMORY_MB -o pan pan.c &&

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The exit by plain store against inflation, hashing and contenders, under x86 store buffers:
- * never two holders, no lost hash, and no lost wake-up. There is no periodic recheck, so a lost
+ * never two holders, no lost hash, and no lost wake-up. There is no watchdog, so a lost
  * wake-up leaves a thread asleep for good, which Spin reports as an invalid end state.
  *
  * Thread 1 begins as the holder and then enters AGAIN more times. The others enter ROUNDS times.
@@ -11,17 +11,17 @@
  * Options:
  *	MODULE		the module chooses the successor; otherwise futexes
  *	TIMED=t		thread t has a deadline
- *	STARVE=t	thread t can stand by, starve and set HANDOFF
+ *	STARVE=t	thread t can await its timeslice, starve and set HANDOFF
  *	HASH		one more thread hashes the lock
  *	BIAS		the first hold is a bias that has just been revoked
  *	NO_BARRIER	the domain has none, and so no module and no bias: a contender looks again
  *			after a short sleep, which outlasts the stores that were in flight
- *	TURN		a thread that gets the lock from the queue may wake an heir at once, and any
- *			holder may end a turn by setting HANDOFF itself
- *	KICK=t		thread t is kicked once, at any time, as by call_in() or call_partner()
+ *	TIMESLICE	a thread that gets the lock from the queue may wake a successor at once, and
+ *			any holder may end a timeslice by setting HANDOFF itself
+ *	KICK=t		thread t is kicked once, at any time, as by undefer() or call_partner()
  *
  * Broken variants:
- *	NO_HANDSHAKE	arm() runs no barrier
+ *	NO_HANDSHAKE	request_wake() runs no barrier
  *	NO_SECOND_LOOK	with NO_BARRIER, await_release_in_flight() leaves the sleep long
  *	NO_PASS_ON	ml_take() does not set CONTENDED for a thread that has been queued
  *	SILENT_TIMEOUT	ml_withdraw() wakes nobody for a thread that has been queued
@@ -56,7 +56,7 @@
 /* slot->state */
 #define ENTERING	1
 #define PARKED		2
-#define HEIR		4
+#define SUCCESSOR		4
 
 #define NEVER		255
 
@@ -68,7 +68,7 @@
 
 short word;
 bool record[THREADS + 1];	/* of KIND_BIASED */
-bool poll[THREADS + 1];
+bool exit_request[THREADS + 1];
 byte state[THREADS + 1];
 byte ticket[THREADS + 1];
 byte last_ticket;
@@ -132,12 +132,12 @@ inline find_older(role)
 	od
 }
 
-/* crown() */
-inline crown()
+/* mark_successor() */
+inline mark_successor()
 {
 	d_step {
 		if
-		:: unchanged[me] == sleeper -> set_state(sleeper, ENTERING | HEIR)
+		:: unchanged[me] == sleeper -> set_state(sleeper, ENTERING | SUCCESSOR)
 		:: else
 		fi
 	}
@@ -146,7 +146,7 @@ inline crown()
 /* ml_kick() */
 inline kick(k)
 {
-	d_step { ok = (state[k] & (PARKED | HEIR)) != 0; set_state(k, state[k] & ~PARKED) };
+	d_step { ok = (state[k] & (PARKED | SUCCESSOR)) != 0; set_state(k, state[k] & ~PARKED) };
 	d_step { asleep[k] = asleep[k] && !ok; ok = false }
 }
 
@@ -163,7 +163,7 @@ inline wake_sleeper()
 	};
 	if
 	:: atomic { ok && asleep[sleeper] -> asleep[sleeper] = false }; /* unpark() */
-		crown()
+		mark_successor()
 	:: atomic { !(ok && asleep[sleeper]) -> ok = false; sleeper = 0; unchanged[me] = 0 }
 	fi
 }
@@ -174,7 +174,7 @@ inline wake()
 	d_step { fence(me); t = (me == 1 -> 2 : 1) };
 	do
 	:: d_step { t <= THREADS -> /* ml_queue_summarize() */
-		heir = heir || (state[t] & HEIR);
+		successor = successor || (state[t] & SUCCESSOR);
 		if
 		:: (state[t] & PARKED) && (!sleeper || ticket[t] < sleeper_ticket) ->
 			sleeper = t;
@@ -183,8 +183,8 @@ inline wake()
 		:: else
 		fi;
 		t = t + (t + 1 == me -> 2 : 1) }
-	:: t > THREADS && (heir || !sleeper) -> break
-	:: t > THREADS && !heir && sleeper ->
+	:: t > THREADS && (successor || !sleeper) -> break
+	:: t > THREADS && !successor && sleeper ->
 #ifdef MODULE
 		d_step { /* ml_monitor_wake_successor() */
 			t = 0;
@@ -194,7 +194,7 @@ inline wake()
 			asleep[t] = false
 		};
 		if
-		:: t == sleeper -> crown(); break
+		:: t == sleeper -> mark_successor(); break
 		:: t && t != sleeper -> kick(t); break
 		:: else
 		fi;
@@ -205,14 +205,14 @@ inline wake()
 		:: atomic { !ok -> t = (me == 1 -> 2 : 1) }
 		fi
 	od;
-	atomic { t = 0; ok = false; heir = false; sleeper = 0; sleeper_ticket = 0; unchanged[me] = 0 }
+	atomic { t = 0; ok = false; successor = false; sleeper = 0; sleeper_ticket = 0; unchanged[me] = 0 }
 }
 
-/* answer_poll() */
-inline answer_poll()
+/* take_exit_request() */
+inline take_exit_request()
 {
 	if
-	:: poll[me] -> d_step { fence(me); poll[me] = false; must_wake = true }
+	:: exit_request[me] -> d_step { fence(me); exit_request[me] = false; must_wake = true }
 	:: else
 	fi
 }
@@ -239,7 +239,7 @@ inline settle()
 #define PASS_ON (queued -> CONTENDED : 0)
 #endif
 
-/* ml_try_acquire() and ml_take(), or quick_enter(). Goes on to the hold if it gets the lock. */
+/* ml_try_acquire() and ml_take(), or semifast_enter(). Goes on to the hold if it gets the lock. */
 inline attempt()
 {
 	do
@@ -255,9 +255,9 @@ inline attempt()
 #endif
 		:: HOLDER(seen) && !(seen & REVOKED) -> break
 		:: !HOLDER(seen) ->
-#if STARVE || defined(TURN)
+#if STARVE || defined(TIMESLICE)
 			if
-			:: (seen & HANDOFF) && !entitled -> /* may_inherit() */
+			:: (seen & HANDOFF) && !takes_handoff -> /* may_take_handoff() */
 				find_older(255);
 				if
 				:: ok -> break
@@ -289,13 +289,13 @@ inline flag_holder()
 		fi
 	};
 	if
-	:: ok && !(seen & ATOMIC) -> poll[HOLDER(seen)] = true
+	:: ok && !(seen & ATOMIC) -> exit_request[HOLDER(seen)] = true
 	:: else
 	fi
 }
 
-/* arm(). Sets ok if the caller may sleep. */
-inline arm()
+/* request_wake(). Sets ok if the caller may sleep. */
+inline request_wake()
 {
 	if
 	:: !HOLDER(seen) -> ok = true
@@ -346,17 +346,17 @@ inline publish(role)
 }
 
 #ifdef NO_BARRIER
-/* How ml_sleep_in_queue() decides, with depose_heirs(). Sets ok if the caller need not look. */
+/* How ml_sleep_in_queue() decides, with clear_successors(). Sets ok if the caller need not look. */
 inline judge_queue()
 {
 	atomic { oldest = NEVER; t = (me == 1 -> 2 : 1) };
 	do /* ml_queue_summarize() */
 	:: d_step { t <= THREADS ->
-		oldest = ((state[t] & (PARKED | HEIR)) && ticket[t] < oldest -> ticket[t] : oldest);
+		oldest = ((state[t] & (PARKED | SUCCESSOR)) && ticket[t] < oldest -> ticket[t] : oldest);
 		t = t + (t + 1 == me -> 2 : 1) }
 	:: atomic { t > THREADS ->
 		stalled = timed_out && (oldest > ticket[me] || oldest == ticket_ahead);
-		entitled = entitled || stalled;
+		takes_handoff = takes_handoff || stalled;
 		ok = !stalled && oldest < ticket[me] && !woken;
 		t = (stalled -> (me == 1 -> 2 : 1) : NEVER);
 		break }
@@ -364,7 +364,7 @@ inline judge_queue()
 	do
 	:: d_step { t <= THREADS ->
 		if
-		:: state[t] & HEIR -> set_state(t, state[t] & ~HEIR)
+		:: state[t] & SUCCESSOR -> set_state(t, state[t] & ~SUCCESSOR)
 		:: else
 		fi;
 		t = t + (t + 1 == me -> 2 : 1) }
@@ -373,10 +373,10 @@ inline judge_queue()
 }
 #endif
 
-inline become_heir()
+inline become_successor()
 {
-	publish(HEIR);
-	atomic { woken = true; entitled = true; ok = false; seen = 0 }
+	publish(SUCCESSOR);
+	atomic { woken = true; takes_handoff = true; ok = false; seen = 0 }
 }
 
 inline queue_leave()
@@ -390,7 +390,7 @@ inline forget()
 	second_look = false; timed_out = false; stalled = false; oldest = 0; ticket_ahead = 0;
 	in_flight[me] = 0;
 #endif
-	seen = 0; ok = false; queued = false; entitled = false;
+	seen = 0; ok = false; queued = false; takes_handoff = false;
 	woken = false; starving = false; first = false
 }
 
@@ -398,12 +398,12 @@ proctype thread(byte me; byte rounds)
 {
 	short seen;
 	byte t, sleeper, sleeper_ticket;
-	bool ok, heir, must_wake, first;
+	bool ok, successor, must_wake, first;
 	bool plain;				/* the record is of KIND_PLAIN */
-	bool queued, entitled;			/* struct ml_op */
+	bool queued, takes_handoff;			/* struct ml_op */
 	bool woken, starving;			/* struct contention */
 #ifdef NO_BARRIER
-	bool second_look;			/* its recheck is SECOND_LOOK */
+	bool second_look;			/* its timeout is ML_SECOND_LOOK */
 	bool timed_out, stalled, armed;
 	byte oldest, ticket_ahead;
 #endif
@@ -411,7 +411,7 @@ proctype thread(byte me; byte rounds)
 	if
 #ifdef BIAS
 	:: me == 1 -> goto exit
-	:: me == 1 -> /* Not a hold: resolve() takes its record back, and answers no poll. */
+	:: me == 1 -> /* Not a hold: resolve() takes its record back, and answers no request. */
 		record[me] = false;
 		rounds++
 #else
@@ -440,8 +440,8 @@ stay_awake: /* ml_contend() */
 #endif
 		atomic { seen = 0; ok = false }
 #if STARVE
-	:: me == STARVE && !woken -> become_heir() /* stand_by(), whose naps end by themselves */
-	:: d_step { me == STARVE && entitled && !starving -> starving = true }
+	:: me == STARVE && !woken -> become_successor() /* await_timeslice(), whose naps end by themselves */
+	:: d_step { me == STARVE && takes_handoff && !starving -> starving = true }
 #endif
 	od;
 
@@ -458,11 +458,11 @@ stay_awake: /* ml_contend() */
 #else
 		if
 		:: woken -> ok = false
-		:: else -> find_older(PARKED | HEIR)
+		:: else -> find_older(PARKED | SUCCESSOR)
 		fi;
 #endif
 		if
-		:: !ok -> attempt(); arm()
+		:: !ok -> attempt(); request_wake()
 		:: else
 		fi;
 		if
@@ -496,18 +496,18 @@ stay_awake: /* ml_contend() */
 #endif
 	if
 	:: me == TIMED -> goto give_up
-	:: become_heir(); goto stay_awake
+	:: become_successor(); goto stay_awake
 	fi;
 
 give_up: /* the end of ml_contend(), then ml_withdraw() */
 #if TIMED
 	attempt();
-	atomic { /* drop_handoff() */
+	atomic { /* ml_cancel_handoff() */
 		word = (starving -> word & ~HANDOFF : word);
 		seen = 0
 	};
 	queue_leave();
-	answer_poll();
+	take_exit_request();
 #ifndef SILENT_TIMEOUT
 	must_wake = must_wake || queued;
 #endif
@@ -516,7 +516,7 @@ give_up: /* the end of ml_contend(), then ml_withdraw() */
 	goto wake_up;
 
 acquired:
-#ifdef TURN
+#ifdef TIMESLICE
 	if
 	:: queued -> queue_leave(); atomic { seen = 0; ok = false }; wake() /* begin_turn() */
 	:: true
@@ -526,20 +526,20 @@ acquired:
 
 exit:	/* A second holder would have changed the word, or be about to have it changed. */
 	assert(HOLDER(word) == me);
-#ifdef TURN
-	if /* ml_turn_look(), whose rival may have left since */
+#ifdef TIMESLICE
+	if /* ml_timeslice_look(), whose contender may have left since */
 	:: d_step {
 			fence(me);
 			word = word | INFLATED | CONTENDED | HANDOFF;
-			poll[me] = poll[me] || !(word & ATOMIC)
+			exit_request[me] = exit_request[me] || !(word & ATOMIC)
 		}
 	:: true
 	fi;
 #endif
 	if
-	:: !poll[me] && plain -> /* marklock_fast_exit() */
+	:: !exit_request[me] && plain -> /* marklock_fast_exit() */
 		d_step { assert(HOLDER(word) == me); unlock_buffered[me] = true; plain = false }
-	:: !poll[me] && record[me] -> clear_buffered[me] = true
+	:: !exit_request[me] && record[me] -> clear_buffered[me] = true
 	:: else -> /* marklock_slow_exit() or ml_release(): any quiet hold may be the last */
 		atomic {
 			assert(HOLDER(word) == me);
@@ -552,7 +552,7 @@ exit:	/* A second holder would have changed the word, or be about to have it cha
 		};
 		clear_buffered[me] = record[me] /* retire_record() */
 	fi;
-	answer_poll();
+	take_exit_request();
 
 wake_up:
 	if
@@ -592,7 +592,7 @@ proctype hasher()
 	od;
 	hash_given = true;
 	if
-	:: HOLDER(seen) && !(seen & INFLATED) -> poll[HOLDER(seen)] = true /* inflate_with() */
+	:: HOLDER(seen) && !(seen & INFLATED) -> exit_request[HOLDER(seen)] = true /* ml_inflate_word() */
 	:: else
 	fi
 }

@@ -10,7 +10,7 @@
  *  - An interrupt ends the wait, or stays pending.
  *  - After a holder's death the next holder gets EOWNERDEAD, and nobody waits on.
  *
- * Rechecks happen only after a death, and only once nothing else can. The dead and the waiting
+ * Watchdog timeouts happen only after a death, and only once nothing else can. The dead and the waiting
  * never reach their ends, so search with pan -E: init judges the final states.
  *
  * Options:
@@ -23,10 +23,10 @@
  *
  * Broken variants:
  *	BLIND_TIMEOUT	a waiter that gives up stores its state with no compare-and-swap
- *	NO_POLL		ml_notify() does not poll its caller's record
+ *	NO_REQUEST	ml_notify() makes no exit request of its caller
  *	NO_KICK		marklock_interrupt() leaves the state alone unless it is PARKED
- *	NO_PASS_ON	reap() drops a dead waiter's notify
- *	NO_HORIZON	reap() passes it to a waiter that came later
+ *	NO_PASS_ON	ml_reap() drops a dead waiter's notify
+ *	NO_NOTIFY_TICKET ml_reap() forwards it to a waiter that came later
  *	NO_WATCH	waiters do not call watch_lock()
  */
 #ifndef WAITERS
@@ -40,14 +40,14 @@
 #endif
 #define NOTIFIER (WAITERS + 1)
 #define SLOTS	 (WAITERS + 2)
-#define RECHECKS 2
+#define TIMEOUTS 2
 
 /* slot->state. NOTIFIED is only for display. */
 #define WAITING		1
 #define ENTERING	2
 #define PARKED		4
-#define HEIR		8
-#define SINGLED		16
+#define SUCCESSOR		8
+#define NOTIFY_ONE		16
 
 /* Where a thread sleeps. Futexes make no difference between the two. */
 #define IN_WAIT_SET	1
@@ -57,10 +57,10 @@ mtype = { NOTIFY, ETIMEDOUT, EINTR, EOWNERDEAD };
 
 byte holder;
 bool torn, contended;
-byte state[SLOTS], ticket[SLOTS], horizon[SLOTS], asleep[SLOTS];
-bool poll[SLOTS], interrupted[SLOTS];
+byte state[SLOTS], ticket[SLOTS], notify_ticket[SLOTS], asleep[SLOTS];
+bool exit_request[SLOTS], interrupted[SLOTS];
 bool chosen[SLOTS]; /* the verdict of its sleep was 0 */
-byte rechecks[SLOTS];
+byte timeouts[SLOTS];
 byte last_ticket;
 byte dead;
 
@@ -101,7 +101,7 @@ inline find_oldest(condition)
 /* ml_kick() */
 inline kick(k)
 {
-	d_step { ok = (state[k] & (PARKED | HEIR)) != 0; set_state(k, state[k] & ~PARKED) };
+	d_step { ok = (state[k] & (PARKED | SUCCESSOR)) != 0; set_state(k, state[k] & ~PARKED) };
 	d_step { asleep[k] = (ok -> 0 : asleep[k]); ok = false }
 }
 
@@ -114,13 +114,13 @@ inline notify()
 		:: !t -> break
 		:: else
 		fi;
-		horizon[t] = (all -> horizon[t] : (limit -> limit : last_ticket + 1));
+		notify_ticket[t] = (all -> notify_ticket[t] : (limit -> limit : last_ticket + 1));
 		d_step {
 			delivered = (state[t] & WAITING) != 0;
 			ok = delivered && (state[t] & PARKED);
 			if
 			:: delivered ->
-				set_state(t, state[t] & ~WAITING | ENTERING | (all -> 0 : SINGLED))
+				set_state(t, state[t] & ~WAITING | ENTERING | (all -> 0 : NOTIFY_ONE))
 			:: else
 			fi
 		};
@@ -135,8 +135,8 @@ inline notify()
 		fi
 	od;
 	atomic {
-#ifndef NO_POLL
-		poll[me] = poll[me] || transfer;
+#ifndef NO_REQUEST
+		exit_request[me] = exit_request[me] || transfer;
 #endif
 		t = 0; delivered = false; all = false; every_set = false; limit = 0
 	};
@@ -148,35 +148,50 @@ inline notify()
 	}
 }
 
-/* reap(), which is a part of every scan. */
+/*
+ * ml_reap(), which is a part of every scan. forward.pml shows that moving the notify from the dead
+ * slot to a waiter's is as good as one step, whoever dies in it. The wake-up is another.
+ */
 inline reap()
 {
 #ifdef DEATH
 	d_step {
-		ok = (state[dead] & SINGLED) != 0;
-#ifndef NO_HORIZON
-		limit = (ok -> horizon[dead] : 0);
+#ifdef NO_NOTIFY_TICKET
+		find_oldest((state[dead] & NOTIFY_ONE) && LIVE(i, WAITING));
+#else
+		find_oldest((state[dead] & NOTIFY_ONE) && LIVE(i, WAITING) && ticket[i] < notify_ticket[dead]);
 #endif
+#ifdef NO_PASS_ON
+		t = 0;
+#endif
+		ok = t && (state[t] & PARKED);
+		if
+		:: t ->
+			notify_ticket[t] = notify_ticket[dead];
+			set_state(t, state[t] & ~WAITING | ENTERING | NOTIFY_ONE)
+		:: else
+		fi;
 		if
 		:: state[dead] -> set_state(dead, 0)
 		:: else
 		fi
 	};
-#ifndef NO_PASS_ON
-	if
-	:: atomic { ok -> ok = false }; notify()
+	if /* wake_or_transfer() */
+	:: d_step { ok && holder == me ->
+			exit_request[me] = true;
+			asleep[t] = (asleep[t] -> IN_ENTRY_QUEUE : 0) }
+	:: ok && holder != me -> kick(t)
 	:: !ok
 	fi;
 #endif
-#endif
-	atomic { ok = false; limit = 0 }
+	atomic { ok = false; t = 0 }
 }
 
-inline crown()
+inline mark_successor()
 {
 	d_step {
 		if
-		:: unchanged[me] == t -> set_state(t, state[t] & ~PARKED | HEIR)
+		:: unchanged[me] == t -> set_state(t, state[t] & ~PARKED | SUCCESSOR)
 		:: else
 		fi
 	}
@@ -188,7 +203,7 @@ inline wake()
 	do
 	:: reap();
 		d_step { /* ml_queue_summarize() */
-			find_oldest(i != me && LIVE(i, HEIR));
+			find_oldest(i != me && LIVE(i, SUCCESSOR));
 			if
 			:: t -> t = 0
 			:: else -> find_oldest(i != me && LIVE(i, ENTERING) && (state[i] & PARKED))
@@ -210,7 +225,7 @@ inline wake()
 			limit = t != limit /* it chose another */
 		};
 		if
-		:: ok && !limit -> crown(); break
+		:: ok && !limit -> mark_successor(); break
 		:: atomic { ok && limit -> limit = 0 }; kick(t); break
 		:: else
 		fi;
@@ -223,7 +238,7 @@ inline wake()
 			fi
 		};
 		if
-		:: atomic { ok && asleep[t] -> asleep[t] = 0 }; crown(); break /* unpark() */
+		:: atomic { ok && asleep[t] -> asleep[t] = 0 }; mark_successor(); break /* unpark() */
 		:: !(ok && asleep[t])
 		fi
 	od;
@@ -255,8 +270,8 @@ inline repair()
 /* ml_release() */
 inline release()
 {
-	d_step { assert(holder == me); holder = 0; ok = contended || poll[me];
-		 contended = false; poll[me] = false };
+	d_step { assert(holder == me); holder = 0; ok = contended || exit_request[me];
+		 contended = false; exit_request[me] = false };
 	if
 	:: ok -> wake()
 	:: else
@@ -333,11 +348,11 @@ proctype waiter(byte me) provided (dead != _pid)
 
 	/*
 	 * ml_try_acquire() and ml_contend(). A contender answers for the others until it has the lock.
-	 * After ml_should_defer() it may pass a free lock by.
+	 * After ml_policy_should_defer() it may pass a free lock by.
 	 */
 	if
 	:: d_step { FREE -> take() }
-	:: d_step { set_state(me, state[me] & ~PARKED | HEIR) };
+	:: d_step { set_state(me, state[me] & ~PARKED | SUCCESSOR) };
 		d_step { FREE -> take() }
 	fi;
 
@@ -432,7 +447,7 @@ proctype death()
 }
 #endif
 
-/* Whenever nothing moves and no recheck is left, each live thread is done or rightly waits. */
+/* Whenever nothing moves and no timeout is left, each live thread is done or rightly waits. */
 init
 {
 	byte t;
@@ -452,9 +467,9 @@ init
 	};
 	do
 	:: atomic { timeout ->
-		d_step { find_oldest(dead && asleep[i] && rechecks[i] < RECHECKS) };
+		d_step { find_oldest(dead && asleep[i] && timeouts[i] < TIMEOUTS) };
 		if
-		:: t -> rechecks[t]++; asleep[t] = 0; t = 0
+		:: t -> timeouts[t]++; asleep[t] = 0; t = 0
 		:: else -> break
 		fi }
 	od;

@@ -65,10 +65,4 @@ static inline int enter_and_notify(marklock_t *lock)
 	return marklock_enter(lock) ?: marklock_notify(lock) ?: marklock_exit(lock);
 }
 
-/* The state in which the variant's first holder has the lock. */
-static inline enum marklock_state held_state(marklock_region_t *region, enum marklock_state state)
-{
-	return state == MARKLOCK_BIASED && !has_bias(region) ? MARKLOCK_THIN : state;
-}
-
 #endif /* SELFTESTS_ONE_LOCK_H */

@@ -225,6 +225,11 @@ bool has_bias(marklock_region_t *region)
 	return !region || !strcmp(marklock_region_backend(region), "module");
 }
 
+enum marklock_state held_state(marklock_region_t *region, enum marklock_state state)
+{
+	return state == MARKLOCK_BIASED && !has_bias(region) ? MARKLOCK_THIN : state;
+}
+
 struct marklock_slot *own_slot(void)
 {
 	return (void *)((char *)marklock_current_v2.records -

@@ -61,6 +61,8 @@ struct marklock_info info_of(const marklock_t *lock);
 struct marklock_stats stats_of(marklock_region_t *region);
 /* Whether locks there take a bias. Those of a region need the module for it. */
 bool has_bias(marklock_region_t *region);
+/* The state in which its first holder has a lock that was prepared for @state. */
+enum marklock_state held_state(marklock_region_t *region, enum marklock_state state);
 /* The caller's slot in the domain of the lock that it used last. */
 struct marklock_slot *own_slot(void);
 /* Enter and exit. */
