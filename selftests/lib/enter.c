@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
+#include "support/library_clock.h"
 #include "support/one_lock.h"
 
 TEST_F(one_lock, reenters)
@@ -35,7 +36,7 @@ TEST_F(one_lock, blocks_until_the_outermost_exit)
 	ASSERT_EQ(0, marklock_exit(self->lock));
 	EXPECT_EQ(ENTERING, actor_status(other));
 	ASSERT_EQ(0, marklock_exit(self->lock));
-	/* Not actor_result(), which would accept a wake-up by the next recheck. */
+	/* Not actor_result(), which would accept a wake-up by the watchdog. */
 	EXPECT_EQ(0, actor_status(other));
 	EXPECT_EQ(actor_identity(other), info_of(self->lock).owner.thread);
 	EXPECT_EQ(EBUSY, marklock_try_enter(self->lock));
@@ -52,7 +53,7 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 	return result;
 }
 
-/* A contender that is up for a recheck is no sleeper: it may overtake, or be overtaken. */
+/* A contender that has just timed out is no sleeper: it may overtake, or be overtaken. */
 TEST_F(one_lock, sleepers_get_it_oldest_first)
 {
 	struct actor *actors[4];

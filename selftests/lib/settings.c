@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "support/actor.h"
+#include "support/library_clock.h"
 #include "support/support.h"
 
 static char output[1024];

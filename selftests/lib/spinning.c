@@ -7,6 +7,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "thread/thread.h"
+
+#include "support/library_clock.h"
 #include "support/one_lock.h"
 
 #define TICK_NS 100
@@ -14,7 +17,6 @@
 static __thread bool counting;
 static __thread unsigned int readings;
 static __thread time_t seconds = 1;
-static __thread int policy = SCHED_OTHER;
 static atomic_int spun_ns;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
@@ -28,12 +30,6 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 	if (!real)
 		real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
 	return real(clock_id, tp);
-}
-
-/* Stands in for a real-time policy, which needs privilege. */
-int sched_getscheduler(pid_t pid __attribute__((unused)))
-{
-	return policy;
 }
 
 static void before_sleep(void *unused __attribute__((unused)))
@@ -54,9 +50,19 @@ static int wait_counting(marklock_t *lock)
 	return enter_counting(lock) ?: marklock_wait(lock);
 }
 
+/* That needs privilege, which a guest has. Without it, tell the library what it would have found. */
 static int become_realtime(marklock_t *unused __attribute__((unused)))
 {
-	policy = SCHED_FIFO;
+	static marklock_t own;
+	struct ml_policy *policy;
+
+	if (!pthread_setschedparam(pthread_self(), SCHED_FIFO,
+				   &(struct sched_param){ .sched_priority = 1 }))
+		return 0;
+	require(!touch(&own));
+	policy = &ml_view()->member->thread->policy;
+	policy->realtime = true;
+	policy->lock_spinner.next_trial = policy->wait_spinner.next_trial = UINT32_MAX;
 	return 0;
 }
 

@@ -15,6 +15,7 @@
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
+#include "support/library_clock.h"
 #include "support/region_bias.h"
 #include "support/step.h"
 #include "support/support.h"
