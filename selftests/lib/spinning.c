@@ -7,6 +7,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "thread/thread.h"
+
+#include "support/library_clock.h"
 #include "support/one_lock.h"
 
 #define TICK_NS 100
@@ -14,7 +17,6 @@
 static __thread bool counting;
 static __thread unsigned int readings;
 static __thread time_t seconds = 1;
-static __thread int policy = SCHED_OTHER;
 static atomic_int spun_ns;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
@@ -28,12 +30,6 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 	if (!real)
 		real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
 	return real(clock_id, tp);
-}
-
-/* Stands in for a real-time policy, which needs privilege. */
-int sched_getscheduler(pid_t pid __attribute__((unused)))
-{
-	return policy;
 }
 
 static void before_sleep(void *unused __attribute__((unused)))
@@ -54,9 +50,19 @@ static int wait_counting(marklock_t *lock)
 	return enter_counting(lock) ?: marklock_wait(lock);
 }
 
+/* That needs privilege, which a guest has. Without it, tell the library what it would have found. */
 static int become_realtime(marklock_t *unused __attribute__((unused)))
 {
-	policy = SCHED_FIFO;
+	static marklock_t own;
+	struct ml_policy *policy;
+
+	if (!pthread_setschedparam(pthread_self(), SCHED_FIFO,
+				   &(struct sched_param){ .sched_priority = 1 }))
+		return 0;
+	require(!touch(&own));
+	policy = &ml_view()->member->thread->policy;
+	policy->realtime = true;
+	policy->lock_spinner.next_trial = policy->wait_spinner.next_trial = UINT32_MAX;
 	return 0;
 }
 
@@ -103,7 +109,7 @@ TEST(a_realtime_thread_does_not_spin_blind)
 static atomic_bool turn_ended;
 
 /* Its clock is so far ahead that it sleeps until it is woken. */
-static int enter_as_slow_heir(marklock_t *lock)
+static int enter_as_slow_successor(marklock_t *lock)
 {
 	seconds = INT32_MAX;
 	counting = true;
@@ -133,21 +139,21 @@ static int saturate(marklock_t *lock)
 	return err;
 }
 
-TEST(a_holder_ends_its_turn_if_the_heir_cannot_run)
+TEST(a_holder_ends_its_timeslice_if_the_successor_cannot_run)
 {
 	static marklock_t lock;
 	static const struct marklock_hooks hooks = { note_handoff, after_sleep, &lock };
 	struct actor *holder = actor_start(NULL, ACTOR_THREAD);
-	struct actor *heir = actor_start(NULL, ACTOR_THREAD);
+	struct actor *successor = actor_start(NULL, ACTOR_THREAD);
 
 	marklock_set_hooks(&hooks);
 	ASSERT_EQ(0, marklock_enter(&lock));
 	ASSERT_EQ(ENTERING, actor_call(holder, saturate, &lock));
-	ASSERT_EQ(ENTERING, actor_call(heir, enter_as_slow_heir, &lock));
-	AWAIT(in_kernel_sleep(actor_tid(heir)));
+	ASSERT_EQ(ENTERING, actor_call(successor, enter_as_slow_successor, &lock));
+	AWAIT(in_kernel_sleep(actor_tid(successor)));
 
 	ASSERT_EQ(0, marklock_exit(&lock));
-	EXPECT_EQ(0, actor_result(heir));
+	EXPECT_EQ(0, actor_result(successor));
 	EXPECT_EQ(0, actor_result(holder));
 }
 
@@ -157,7 +163,7 @@ TEST_F(one_lock, a_blocked_thread_seldom_wakes)
 
 	actor_in(self, marklock_enter, 0);
 	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &later));
-	/* A second look, and rechecks after 50 and 150 ms. */
+	/* A second look, and timeouts after 50 and 150 ms. */
 	EXPECT_LE(stats_of(self->region).parks, 4);
 }
 
