@@ -71,7 +71,8 @@ static bool is_entering(struct ml_thread_snapshot *thread)
  */
 static bool is_behind_holder(struct ml_thread_snapshot *thread)
 {
-	return ml_peek_holds(thread->holder, thread->blocking.lock, ml_peek_word(thread)) &&
+	return ml_peek_holds(thread->holder, thread->blocking.lock, ml_peek_word(thread)) ==
+		       ML_YES &&
 	       (thread->holder != thread || ml_peek_asleep(thread));
 }
 

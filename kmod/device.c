@@ -8,6 +8,11 @@
 
 #include "trace.h"
 
+#define PARK_FLAGS                                                                                 \
+	(MARKLOCK_PARK_WAIT | MARKLOCK_PARK_TIMED | MARKLOCK_PARK_BRIEF | MARKLOCK_PARK_REALTIME | \
+	 MARKLOCK_PARK_NO_SLEEP | MARKLOCK_PARK_NO_QUEUE)
+#define NOTIFY_FLAGS (MARKLOCK_NOTIFY_ALL | MARKLOCK_NOTIFY_DEFERRED | MARKLOCK_NOTIFY_HELD)
+
 static bool address_fits(u64 address)
 {
 	return address == (unsigned long)address;
@@ -34,8 +39,10 @@ static int do_attach(struct marklock_attach *args, struct marklock_attach __user
 		return -EPROTONOSUPPORT;
 	if ((args->flags & ~MARKLOCK_ATTACH_SHARED) || !args->thread || !IS_ALIGNED(args->base, 8))
 		return -EINVAL;
-	if (!address_fits(args->base))
+	if (!address_fits(args->base) || !address_fits(args->slot) || !address_fits(args->buckets))
 		return -EFAULT;
+	if (!ml_tables_valid(args))
+		return -EINVAL;
 
 	member = ml_task_attach(args);
 	if (IS_ERR(member))
@@ -62,56 +69,59 @@ static int do_detach(struct ml_member *member, const struct marklock_detach *arg
 
 static int do_park(struct ml_member *member, const struct marklock_park *args)
 {
-	if (args->flags & ~(MARKLOCK_PARK_WAIT | MARKLOCK_PARK_TIMED | MARKLOCK_PARK_BRIEF))
+	bool timed = args->flags & MARKLOCK_PARK_TIMED;
+	bool has_cells = member->buckets && !(args->flags & MARKLOCK_PARK_NO_QUEUE);
+
+	if ((args->flags & ~PARK_FLAGS) || !member->slot)
 		return -EINVAL;
 	if (args->set && !(args->flags & MARKLOCK_PARK_WAIT))
 		return -EINVAL;
-	if (args->deadline > (args->flags & MARKLOCK_PARK_TIMED ? KTIME_MAX : 0))
+	if (args->deadline > (timed ? KTIME_MAX : 0))
 		return -EINVAL;
-	if (!IS_ALIGNED(args->guard, sizeof(u32)))
+	if ((args->flags & MARKLOCK_PARK_REALTIME) && !timed)
 		return -EINVAL;
-	if (!address_fits(args->guard))
-		return -EFAULT;
+	if (args->priority > MARKLOCK_PRIORITY_MAX || args->cell > (has_cells ? MARKLOCK_CELLS : 0))
+		return -EINVAL;
 
 	return ml_park(member, args);
 }
 
-static int do_wake(struct ml_domain *domain, struct marklock_wake *args, void __user *argp)
+static bool bound_valid(const struct marklock_bound *bound)
 {
-	bool by_thread = args->flags & MARKLOCK_WAKE_THREAD;
-
-	if ((args->flags & ~MARKLOCK_WAKE_THREAD) || args->padding)
-		return -EINVAL;
-	if (by_thread ? args->lock || !args->thread : args->thread != 0)
-		return -EINVAL;
-
-	spin_lock(&domain->lock);
-	if (by_thread)
-		args->thread = ml_monitor_wake_member(domain, args->thread);
-	else
-		args->thread = ml_monitor_wake_successor(domain, args->lock);
-	spin_unlock(&domain->lock);
-
-	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : 0;
+	return bound->priority <= MARKLOCK_PRIORITY_MAX && !bound->padding;
 }
 
-static int do_notify(struct ml_domain *domain, const struct marklock_notify *args)
+static int do_wake(struct ml_member *member, struct marklock_wake *args, void __user *argp)
 {
-	int moved, total = 0;
+	bool by_thread = args->flags & MARKLOCK_WAKE_THREAD;
+	int err = 0;
 
-	if (args->flags || args->padding)
+	if ((args->flags & ~MARKLOCK_WAKE_THREAD) || args->padding || !bound_valid(&args->before))
+		return -EINVAL;
+	if (by_thread ? args->lock || args->before.ticket || !args->thread : args->thread != 0)
 		return -EINVAL;
 
-	/* The total is limited, because waiters that were moved can wait again between batches. */
-	do {
-		spin_lock(&domain->lock);
-		moved = ml_monitor_notify(domain, args);
-		spin_unlock(&domain->lock);
-		total += moved;
-		cond_resched();
-	} while (moved == ML_BATCH && total < MARKLOCK_MAX_THREADS_PER_DOMAIN);
-	trace_marklock_notify(args, total);
-	return total;
+	if (!by_thread)
+		err = ml_wake(member, args->lock, &args->before, &args->thread);
+	else if (!ml_wake_thread(member->domain, args->thread))
+		args->thread = 0;
+	if (err)
+		return err;
+
+	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : MARKLOCK_ANSWER | !!args->thread;
+}
+
+static int do_notify(struct ml_member *member, struct marklock_notify *args, void __user *argp)
+{
+	int ended;
+
+	if ((args->flags & ~NOTIFY_FLAGS) || !bound_valid(&args->before))
+		return -EINVAL;
+
+	ended = ml_notify(member, args);
+	if (ended < 0)
+		return ended;
+	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : MARKLOCK_ANSWER | ended;
 }
 
 static int do_handshake(struct ml_domain *domain, const struct marklock_handshake *args)
@@ -129,6 +139,20 @@ static int do_handshake(struct ml_domain *domain, const struct marklock_handshak
 	return 0;
 }
 
+/* Fill in the results of QUERY for the live @member. */
+static void describe(struct ml_member *member, struct marklock_query *args)
+{
+	if (!READ_ONCE(member->asleep)) {
+		args->state = ml_on_cpu(member->task) ? MARKLOCK_THREAD_RUNNING :
+							MARKLOCK_THREAD_OFF_CPU;
+		return;
+	}
+	spin_lock(&member->lock);
+	args->state = member->blocking.waiting ? MARKLOCK_THREAD_WAITING : MARKLOCK_THREAD_ENTERING;
+	args->lock = member->blocking.lock;
+	spin_unlock(&member->lock);
+}
+
 static int do_query(struct ml_domain *domain, struct marklock_query *args, void __user *argp)
 {
 	struct ml_member *member;
@@ -140,16 +164,10 @@ static int do_query(struct ml_domain *domain, struct marklock_query *args, void 
 	spin_lock(&domain->lock);
 	member = ml_domain_member(domain, args->thread);
 	exiting = member && ml_member_exiting(member);
-	if (!member || exiting)
-		args->state = MARKLOCK_THREAD_GONE;
-	else if (ml_member_queued(member))
-		args->state = member->blocking.waiting ? MARKLOCK_THREAD_WAITING :
-							 MARKLOCK_THREAD_ENTERING;
-	else if (ml_on_cpu(member->task))
-		args->state = MARKLOCK_THREAD_RUNNING;
-	else
-		args->state = MARKLOCK_THREAD_OFF_CPU;
-	args->lock = member && ml_member_queued(member) ? member->monitor->lock : 0;
+	args->state = MARKLOCK_THREAD_GONE;
+	args->lock = 0;
+	if (member && !exiting)
+		describe(member, args);
 	spin_unlock(&domain->lock);
 
 	/* GONE promises that the thread's stores are visible, and PF_EXITING is no release. */
@@ -229,9 +247,9 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	case MARKLOCK_IOC_PARK:
 		return do_park(member, &args.park);
 	case MARKLOCK_IOC_WAKE:
-		return do_wake(member->domain, &args.wake, argp);
+		return do_wake(member, &args.wake, argp);
 	case MARKLOCK_IOC_NOTIFY:
-		return do_notify(member->domain, &args.notify);
+		return do_notify(member, &args.notify, argp);
 	case MARKLOCK_IOC_HANDSHAKE:
 		return do_handshake(member->domain, &args.handshake);
 	case MARKLOCK_IOC_REPORT:
@@ -259,12 +277,12 @@ static int __init marklock_init(void)
 {
 	int err;
 
-	err = ml_alerts_init();
+	err = ml_domains_init();
 	if (err)
 		return err;
 	err = ml_tasks_init();
 	if (err)
-		goto exit_alerts;
+		goto exit_domains;
 	err = ml_proc_init();
 	if (err)
 		goto exit_tasks;
@@ -277,8 +295,8 @@ exit_proc:
 	ml_proc_exit();
 exit_tasks:
 	ml_tasks_exit();
-exit_alerts:
-	ml_alerts_exit();
+exit_domains:
+	ml_domains_exit();
 	return err;
 }
 module_init(marklock_init);
@@ -288,7 +306,7 @@ static void __exit marklock_exit(void)
 	misc_deregister(&device);
 	ml_proc_exit();
 	ml_tasks_exit();
-	ml_alerts_exit();
+	ml_domains_exit();
 }
 module_exit(marklock_exit);
 

@@ -1,24 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The table of domains, and each domain's set of members. */
+/* The table of domains, each domain's set of members, and when its workers run. */
 #include <linux/slab.h>
 
 #include "internal.h"
+
+#define WATCH_INTERVAL_MS 50
+
+static struct workqueue_struct *workers;
 
 static DEFINE_SPINLOCK(domains_lock);
 /* A tree, since users choose the keys and could fill one bucket of a hash table. */
 static struct rb_root domains = RB_ROOT;
 static u64 last_id;
 
+static void domain_free(struct ml_domain *domain)
+{
+	kfree(domain->buckets);
+	kfree(domain);
+}
+
 /* Drop a reference that keeps only the structure alive, such as that of ml_domain_next(). */
 void ml_domain_unref(struct ml_domain *domain)
 {
 	if (refcount_dec_and_test(&domain->refs))
-		kfree(domain);
+		domain_free(domain);
 }
 
-static int domain_cmp_key(const struct ml_domain_key *a, const struct rb_node *node)
+static int domain_cmp_key(const void *key, const struct rb_node *node)
 {
-	const struct ml_domain_key *b = &rb_entry(node, struct ml_domain, node)->key;
+	const struct ml_domain_key *a = key, *b = &rb_entry(node, struct ml_domain, node)->key;
 
 	return ml_cmp((unsigned long)a->object, (unsigned long)b->object) ?:
 		       ml_cmp(a->offset, b->offset);
@@ -56,22 +66,52 @@ struct ml_domain *ml_domain_next(struct ml_domain *previous)
 	return domain;
 }
 
+static struct ml_domain *domain_create(const struct ml_domain_key *key, work_func_t alert,
+				       work_func_t watch)
+{
+	struct ml_domain *domain = kzalloc(sizeof(*domain), GFP_KERNEL_ACCOUNT);
+	unsigned int i;
+
+	if (!domain)
+		return NULL;
+	domain->buckets = kcalloc(MARKLOCK_BUCKETS, sizeof(*domain->buckets), GFP_KERNEL_ACCOUNT);
+	if (!domain->buckets) {
+		kfree(domain);
+		return NULL;
+	}
+	for (i = 0; i < MARKLOCK_BUCKETS; i++)
+		spin_lock_init(&domain->buckets[i].lock);
+
+	domain->key = *key;
+	refcount_set(&domain->refs, 1);
+	INIT_WORK(&domain->alert, alert);
+	INIT_DELAYED_WORK(&domain->watch, watch);
+	spin_lock_init(&domain->lock);
+	seqcount_spinlock_init(&domain->members_seq, &domain->lock);
+	return domain;
+}
+
 /*
- * Find or create the domain with @key, and count one more user of it. @alert is the function of a
- * new domain's work item. Returns NULL if there is no memory.
+ * Find or create the domain with @key, and count one more user of it. @alert and @watch are the
+ * functions of a new domain's work items. Returns NULL if there is no memory.
  */
-struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert)
+struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert,
+				work_func_t watch)
 {
 	struct ml_domain *domain, *new;
 	struct rb_node *old;
 
-	new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
+	spin_lock(&domains_lock);
+	domain = rb_entry_safe(rb_find(key, &domains, domain_cmp_key), struct ml_domain, node);
+	if (domain)
+		domain->users++;
+	spin_unlock(&domains_lock);
+	if (domain)
+		return domain;
+
+	new = domain_create(key, alert, watch);
 	if (!new)
 		return NULL;
-	new->key = *key;
-	refcount_set(&new->refs, 1);
-	INIT_WORK(&new->alert, alert);
-	spin_lock_init(&new->lock);
 
 	spin_lock(&domains_lock);
 	old = rb_find_add(&new->node, &domains, domain_cmp);
@@ -82,7 +122,7 @@ struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t ale
 	spin_unlock(&domains_lock);
 
 	if (old)
-		kfree(new);
+		domain_free(new);
 	else
 		ml_stat_add(ML_STAT_DOMAINS, 1);
 	return domain;
@@ -112,18 +152,30 @@ static int member_cmp_id(const void *id, const struct rb_node *node)
 		      ror64(rb_entry(node, struct ml_member, by_id)->id, MARKLOCK_THREAD_BITS));
 }
 
-static int member_cmp(struct rb_node *new, const struct rb_node *node)
-{
-	return member_cmp_id(&rb_entry(new, struct ml_member, by_id)->id, node);
-}
-
-/* Returns the member with @id, or NULL. It stays valid while the caller holds domain->lock. */
+/*
+ * Returns the member with @id, or NULL. The caller holds domain->lock or is an RCU reader, and the
+ * member and its task stay valid for that long.
+ */
 struct ml_member *ml_domain_member(struct ml_domain *domain, u64 id)
 {
-	lockdep_assert_held(&domain->lock);
+	unsigned int seq;
 
-	return rb_entry_safe(rb_find(&id, &domain->members, member_cmp_id), struct ml_member,
-			     by_id);
+	/* A search that races with a change to the tree can miss, but it ends, and finds no other. */
+	do {
+		struct rb_node *node;
+
+		seq = read_seqcount_begin(&domain->members_seq);
+		node = rcu_dereference_raw(domain->members.rb_node);
+		while (node) {
+			int order = member_cmp_id(&id, node);
+
+			if (!order)
+				return rb_entry(node, struct ml_member, by_id);
+			node = order < 0 ? rcu_dereference_raw(node->rb_left) :
+					   rcu_dereference_raw(node->rb_right);
+		}
+	} while (read_seqcount_retry(&domain->members_seq, seq));
+	return NULL;
 }
 
 static int member_cmp_from(const void *id, const struct rb_node *node)
@@ -140,16 +192,25 @@ static struct ml_member *member_from(struct ml_domain *domain, u64 id)
 			     struct ml_member, by_id);
 }
 
+/* Returns the live member that a mark word with @short_id names, or NULL. */
+struct ml_member *ml_domain_named(struct ml_domain *domain, u32 short_id)
+{
+	struct ml_member *member = member_from(domain, short_id);
+
+	if (!member || ml_short_id(member->id) != short_id || ml_member_exiting(member))
+		return NULL;
+	return member;
+}
+
 /* Returns the TID, in the first PID namespace, of the live member with @short_id, or 0. */
 pid_t ml_domain_tid(struct ml_domain *domain, u32 short_id)
 {
 	struct ml_member *member;
-	pid_t tid = 0;
+	pid_t tid;
 
 	spin_lock(&domain->lock);
-	member = member_from(domain, short_id);
-	if (member && ml_short_id(member->id) == short_id && !ml_member_exiting(member))
-		tid = task_pid_nr(member->task);
+	member = ml_domain_named(domain, short_id);
+	tid = member ? task_pid_nr(member->task) : 0;
 	spin_unlock(&domain->lock);
 	return tid;
 }
@@ -194,24 +255,95 @@ int ml_domain_walk(struct ml_domain *domain, bool (*visit)(struct ml_member *mem
 int ml_domain_add(struct ml_member *member)
 {
 	struct ml_domain *domain = member->domain;
+	struct rb_node **link = &domain->members.rb_node, *parent = NULL;
 
 	lockdep_assert_held(&domain->lock);
 
 	if (domain->nr_members == MARKLOCK_MAX_THREADS_PER_DOMAIN)
 		return -EAGAIN;
-	if (rb_find_add(&member->by_id, &domain->members, member_cmp))
-		return -EEXIST;
+	while (*link) {
+		int order = member_cmp_id(&member->id, *link);
+
+		if (!order)
+			return -EEXIST;
+		parent = *link;
+		link = order < 0 ? &parent->rb_left : &parent->rb_right;
+	}
+
+	write_seqcount_begin(&domain->members_seq);
+	rb_link_node_rcu(&member->by_id, parent, link);
+	rb_insert_color(&member->by_id, &domain->members);
+	write_seqcount_end(&domain->members_seq);
 	domain->nr_members++;
 	return 0;
 }
 
-/* Undo ml_domain_add(). From then on, no other task can find @member. */
+/* Undo ml_domain_add(). After an RCU grace period, no other task can find @member by its id. */
 void ml_domain_remove(struct ml_member *member)
 {
 	struct ml_domain *domain = member->domain;
 
 	lockdep_assert_held(&domain->lock);
 
+	write_seqcount_begin(&domain->members_seq);
 	rb_erase(&member->by_id, &domain->members);
-	domain->nr_members--;
+	write_seqcount_end(&domain->members_seq);
+
+	/* Only members keep the module loaded, so no timer may outlast them. */
+	if (!--domain->nr_members && cancel_delayed_work(&domain->watch))
+		refcount_dec(&domain->refs);
+}
+
+/* Have a worker run domain->alert. The caller has a reference. */
+void ml_domain_alert_later(struct ml_domain *domain)
+{
+	refcount_inc(&domain->refs);
+	if (!queue_work(workers, &domain->alert))
+		refcount_dec(&domain->refs);
+}
+
+static void start_watch(struct ml_domain *domain)
+{
+	if (delayed_work_pending(&domain->watch))
+		return;
+	refcount_inc(&domain->refs);
+	if (!queue_delayed_work(workers, &domain->watch, msecs_to_jiffies(WATCH_INTERVAL_MS)))
+		refcount_dec(&domain->refs);
+}
+
+/* Include @bucket in the next run of domain->watch. */
+void ml_domain_keep_watching(struct ml_domain *domain, const struct ml_bucket *bucket)
+{
+	if (test_bit(bucket - domain->buckets, domain->watched))
+		return;
+	set_bit(bucket - domain->buckets, domain->watched);
+	/* A run that still seems pending will see the bit. Pairs with the workqueue's barrier. */
+	smp_mb__after_atomic();
+}
+
+/* The caller, a member, has put a sleeper in an entry queue of @bucket, which it has locked. */
+void ml_domain_watch(struct ml_domain *domain, const struct ml_bucket *bucket)
+{
+	ml_domain_keep_watching(domain, bucket);
+	start_watch(domain);
+}
+
+/* At the end of a run of domain->watch, have another follow if there is anything to watch. */
+void ml_domain_watch_again(struct ml_domain *domain)
+{
+	spin_lock(&domain->lock);
+	if (domain->nr_members && !bitmap_empty(domain->watched, MARKLOCK_BUCKETS))
+		start_watch(domain);
+	spin_unlock(&domain->lock);
+}
+
+int __init ml_domains_init(void)
+{
+	workers = alloc_workqueue("marklock", WQ_UNBOUND, 0);
+	return workers ? 0 : -ENOMEM;
+}
+
+void ml_domains_exit(void)
+{
+	destroy_workqueue(workers);
 }

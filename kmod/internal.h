@@ -1,23 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The module hosts the queues of inflated locks. Only a reader of /proc ever looks at a mark word.
+ * The module hosts the queues of inflated locks, and chooses who leaves them. It writes no mark word.
  *
  *	domain	 a process's private memory, or one region
  *	member	 one task's part in one domain
- *	monitor	 the entry queue and the wait sets of one lock in one domain
+ *	queue	 the entry queue of a lock, or a wait set
+ *	monitor	 an entry queue, which also has the totals of its lock
+ *	bucket	 the queues of a domain whose offsets have one hash
  *
  * Each file calls only those below it:
  *
- *	device.c				the ioctls
- *	task.c		park.c	  handshake.c	proc.c
- *	member.c				deadlock.c
- *	alert.c					snapshot.c
- *	monitor.c				peek.c
+ *	device.c					the ioctls
+ *	task.c		handshake.c	proc.c
+ *	member.c			deadlock.c
+ *	park.c	 wake.c	  alert.c	snapshot.c	watch.c
+ *	queue.c	 tables.c		peek.c
  *	domain.c
  *	stats.c, trace.c
  *
- * None of domains_lock, tasks_lock and ml_domain.lock nests in another. Users decide how many
- * members and monitors there are, so a walk over them lets go of the lock after every ML_BATCH.
+ * Two locks of buckets nest in the order of their addresses, and ml_member.lock nests in those and in
+ * ml_domain.lock. No other lock nests in another. Users decide how many members and queues there are,
+ * so a walk over them lets go of the lock after every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H
@@ -27,14 +30,17 @@
 #include <linux/refcount.h>
 #include <linux/sched/signal.h>
 #include <linux/seq_file.h>
+#include <linux/seqlock.h>
 #include <linux/spinlock.h>
 #include <linux/types.h>
 #include <linux/workqueue.h>
 
+#include <marklock/bucket.h>
 #include <marklock/ioctl.h>
 #include <marklock/word.h>
 
 #define ML_BATCH 64
+#define ML_KINDS 2 /* MARKLOCK_QUEUE_ENTRY and MARKLOCK_QUEUE_WAIT */
 
 /* Where a domain's header lies: an inode and an offset in it, or an mm and an address in it. */
 struct ml_domain_key {
@@ -42,42 +48,64 @@ struct ml_domain_key {
 	u64 offset;
 };
 
+/* So small that a domain's buckets fill one page. */
+struct ml_bucket {
+	spinlock_t lock;       /* guards the rest, its queues, and the places of their members */
+	u16 queued[ML_KINDS];  /* members */
+	struct rb_root queues; /* by kind, then offset */
+};
+
 struct ml_domain {
 	struct ml_domain_key key;
 	u64 id;
-	/* One for all @users together; one for each closed member, run of @alert and reader. */
+	struct ml_bucket *buckets;
+	/* One for all @users together; one for each closed member, queued work and reader. */
 	refcount_t refs;
+	atomic_t nr_queues;
 	struct work_struct alert;
+	struct delayed_work watch;
+	/* The buckets that may have sleepers in entry queues. Cleared under the bucket's lock. */
+	DECLARE_BITMAP(watched, MARKLOCK_BUCKETS);
 
 	/* Under domains_lock. */
 	unsigned int users; /* each is a member, which pins key.object */
 	struct rb_node node;
 
-	spinlock_t lock;	 /* guards the rest, and all its monitors */
-	struct rb_root members;	 /* by short id, then id */
-	struct rb_root monitors; /* by lock */
+	spinlock_t lock; /* guards the rest */
+	seqcount_spinlock_t members_seq;
+	struct rb_root members; /* by short id, then id; also searched under RCU */
 	unsigned int nr_members;
-	unsigned int nr_monitors;
-};
-
-struct ml_totals {
-	u64 parks;
-	u64 waits;
-	u64 wakes;
-	u64 blocked_ns; /* in the entry queue */
 };
 
 /*
- * A member keeps the monitor on which it last parked, so that the totals survive moments in which
- * nobody sleeps. So there are never more monitors than members. Guarded by the domain's lock.
+ * A member keeps the monitor and the wait set on which it last parked. So the totals survive moments
+ * in which nobody sleeps, a notify allocates nothing, and there are at most two queues a member.
  */
-struct ml_monitor {
-	u64 lock;	    /* the number that the library chose for it */
+struct ml_queue {
+	struct ml_bucket *bucket;
+	u64 offset; /* the number that the library chose for the lock or the wait set */
+	u32 kind;
+
+	/* Under the bucket's lock. */
 	unsigned int users; /* the members that keep it */
-	struct ml_totals totals;
 	struct rb_node node;
-	struct rb_root entering; /* by ticket */
-	struct rb_root waiting;	 /* by set, then ticket */
+	struct rb_root asleep; /* in PARK; by place */
+	struct rb_root awake;
+	bool alerted;		  /* there has been a death, and nobody was asleep to be told */
+	bool suspect;		  /* the watch's last look found a stall */
+	unsigned int blind_looks; /* in a row, that could not tell */
+
+	/* Of a monitor. Its waiters can be in other buckets. */
+	atomic_t sleepers;
+	atomic64_t parks;
+	atomic64_t waits;
+	atomic64_t wakes;
+	atomic64_t blocked_ns; /* in the entry queue */
+};
+
+struct ml_place {
+	u64 ticket;
+	u32 priority;
 };
 
 /* The enter or wait for which a member last parked. It may have ended since. */
@@ -85,10 +113,11 @@ struct ml_blocking {
 	u64 lock;
 	u64 ticket;
 	u64 since; /* its first park with this lock and ticket */
-	/* User addresses, which only a reader of /proc looks at. */
+	/* User addresses, which only peek.c looks at. */
 	u64 word;
 	u64 name;
 	u64 class_name;
+	u32 priority;
 	bool waiting; /* in a wait set, not the entry queue */
 	bool brief;   /* it will soon give up, and so is no part of a deadlock */
 };
@@ -97,27 +126,57 @@ struct ml_blocking {
 struct ml_member {
 	struct task_struct *task;
 	struct ml_domain *domain;
-	u64 id;	  /* chosen by the library */
-	u64 slot; /* the user address of its struct marklock_slot, or 0 */
+	u64 id; /* chosen by the library */
+	/* User addresses, as ATTACH gave them. */
+	u64 base;
+	u64 slot;
+	u64 buckets;
 	u64 data_offset;
-	struct mm_struct *mm; /* pins a private domain's key, and is where /proc looks */
+	bool shared;
+	struct mm_struct *mm; /* pins a private domain's key, and is where peek.c looks */
+	struct rcu_head rcu;
 
 	/* Only the task uses these. */
-	struct ml_monitor *spare_monitor; /* so that queueing cannot fail */
+	struct ml_queue *wait_set; /* on which it last parked */
+	struct ml_queue *spare;
 	struct rb_node by_domain;
+	u64 parked_at;
+	bool counted; /* @blocking is in the totals of @monitor */
 
 	/* Under domain->lock. */
 	struct rb_node by_id;
 	struct file *file; /* pins a shared domain's inode */
 	bool closed;	   /* it has given up @file, and is no user of the domain any more */
-	struct ml_monitor *monitor; /* on which it last parked */
+
+	spinlock_t lock;	  /* guards these three */
+	struct ml_queue *monitor; /* on which it last parked; it never changes while queued */
 	struct ml_blocking blocking;
+	u64 entering_since;
+
+	/* Under the lock of the bucket of @queue. Only the task itself joins a queue. */
+	struct ml_queue *queue; /* NULL, @monitor or @wait_set */
 	struct rb_node queued;
-	u64 set;
-	u64 parked_at;
-	u64 queued_at; /* when it joined its present queue */
-	/* What PARK returns, or -EINPROGRESS while queued. The task also reads it with no lock. */
+	struct ml_place place;
+	bool asleep;
+
+	/*
+	 * -EINPROGRESS during a sleep, which the first to swap this ends: 0 for a successor, -EAGAIN
+	 * for another change of state, -EOWNERDEAD, -ETIME for a stall, -ETIMEDOUT or -ERESTARTSYS.
+	 */
 	int verdict;
+};
+
+/* Tasks to wake once the locks are dropped. The kernel's wake_q is not exported. */
+struct ml_wakeups {
+	unsigned int count;
+	struct task_struct *tasks[ML_BATCH];
+};
+
+/* One request's use of the tables in its caller's memory. */
+struct ml_access {
+	struct ml_member *caller;
+	void __user *fault; /* the address of the last -EFAULT */
+	unsigned int retries;
 };
 
 enum ml_stat {
@@ -152,9 +211,25 @@ static inline u32 ml_short_id(u64 id)
 	return id & MARKLOCK_FIELD_MAX(MARKLOCK_THREAD_BITS);
 }
 
-static inline bool ml_member_queued(const struct ml_member *member)
+static inline bool ml_place_before(const struct ml_place *a, const struct ml_place *b)
 {
-	return member->verdict == -EINPROGRESS;
+	return a->priority != b->priority ? a->priority > b->priority : a->ticket < b->ticket;
+}
+
+static inline struct ml_bucket *ml_bucket_of(const struct ml_domain *domain, u64 offset)
+{
+	return &domain->buckets[marklock_bucket_index(offset)];
+}
+
+static inline bool ml_queue_empty(const struct ml_queue *queue)
+{
+	return RB_EMPTY_ROOT(&queue->asleep) && RB_EMPTY_ROOT(&queue->awake);
+}
+
+/* Whether the task is in PARK, and nothing has ended its sleep yet. */
+static inline bool ml_member_parked(const struct ml_member *member)
+{
+	return READ_ONCE(member->verdict) == -EINPROGRESS;
 }
 
 /* Call between two batches of a long job. Returns -EINTR if the caller is being killed, or 0. */
@@ -173,6 +248,13 @@ static inline bool ml_member_exiting(const struct ml_member *member)
 	return READ_ONCE(member->task->flags) & PF_EXITING;
 }
 
+/* Whether the task will never return to user space, and so has no use for a lock or a notify. */
+static inline bool ml_member_dying(const struct ml_member *member)
+{
+	return fatal_signal_pending(member->task) ||
+	       (READ_ONCE(member->task->flags) & (PF_SIGNALED | PF_EXITING));
+}
+
 /* stats.c */
 DECLARE_PER_CPU(s64, ml_stats[ML_NR_STATS]);
 
@@ -184,33 +266,73 @@ static inline void ml_stat_add(enum ml_stat stat, s64 delta)
 int ml_stats_show(struct seq_file *file, void *unused);
 
 /* domain.c */
-struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert);
+struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert,
+				work_func_t watch);
 void ml_domain_put(struct ml_domain *domain);
 struct ml_domain *ml_domain_next(struct ml_domain *previous);
 void ml_domain_unref(struct ml_domain *domain);
 pid_t ml_domain_tid(struct ml_domain *domain, u32 short_id);
 int ml_domain_walk(struct ml_domain *domain, bool (*visit)(struct ml_member *member, void *data),
 		   void *data);
+struct ml_member *ml_domain_member(struct ml_domain *domain, u64 id);
+void ml_domain_alert_later(struct ml_domain *domain);
+void ml_domain_watch(struct ml_domain *domain, const struct ml_bucket *bucket);
+void ml_domain_keep_watching(struct ml_domain *domain, const struct ml_bucket *bucket);
+void ml_domain_watch_again(struct ml_domain *domain);
+int ml_domains_init(void);
+void ml_domains_exit(void);
 
 /* domain.c, under domain->lock */
 int ml_domain_add(struct ml_member *member);
 void ml_domain_remove(struct ml_member *member);
-struct ml_member *ml_domain_member(struct ml_domain *domain, u64 id);
+struct ml_member *ml_domain_named(struct ml_domain *domain, u32 short_id);
 
-/* monitor.c, under domain->lock */
-void ml_monitor_enqueue(struct ml_member *member, const struct marklock_park *args);
-void ml_monitor_dequeue(struct ml_member *member, int verdict);
-void ml_monitor_leave(struct ml_member *member);
-u64 ml_monitor_wake_successor(struct ml_domain *domain, u64 lock);
-u64 ml_monitor_wake_member(struct ml_domain *domain, u64 id);
-int ml_monitor_notify(struct ml_domain *domain, const struct marklock_notify *args);
-bool ml_monitors_alert(struct ml_domain *domain, u64 *from);
+/* queue.c */
+struct ml_queue *ml_queue_get(struct ml_member *member, u32 kind, const struct marklock_park *args);
+void ml_queue_put(struct ml_member *member, struct ml_queue *queue);
+struct ml_queue *ml_queue_lock_own(struct ml_member *member);
+bool ml_wakeups_add(struct ml_wakeups *wakeups, struct ml_member *member, int verdict);
+void ml_wakeups_flush(struct ml_wakeups *wakeups);
+
+/* queue.c, under the bucket's lock */
+struct ml_queue *ml_queue_find(struct ml_bucket *bucket, u32 kind, u64 offset);
+struct ml_queue *ml_queue_from(struct ml_bucket *bucket, u32 kind, u64 offset);
+struct ml_queue *ml_queue_next(const struct ml_queue *queue);
+struct ml_member *ml_queue_first(const struct ml_queue *queue, u32 ceiling);
+struct ml_member *ml_queue_first_asleep(const struct ml_queue *queue);
+void ml_queue_add(struct ml_queue *queue, struct ml_member *member, struct ml_place place,
+		  bool asleep);
+void ml_queue_rouse(struct ml_member *member);
+void ml_queue_move(struct ml_member *member, u64 now);
+void ml_queue_remove(struct ml_member *member);
+
+/* tables.c */
+bool ml_tables_valid(const struct marklock_attach *args);
+int ml_slot_expect(struct ml_access *access, u32 state);
+int ml_access_retry(struct ml_access *access, int err);
+
+/* tables.c, under the bucket's lock */
+int ml_slot_read(struct ml_access *access, const struct ml_member *member, u32 *state);
+int ml_slot_change(struct ml_access *access, const struct ml_member *member, u32 state, u32 clear,
+		   u32 set);
+int ml_slot_raise_notify_ticket(struct ml_access *access, const struct ml_member *member,
+				u64 ticket);
+int ml_bucket_publish(struct ml_access *access, const struct ml_bucket *bucket);
+int ml_bucket_announce(struct ml_access *access, const struct ml_queue *queue);
+int ml_bucket_clear_cell(struct ml_access *access, const struct ml_bucket *bucket, u32 cell);
+
+/* wake.c */
+int ml_wake(struct ml_member *caller, u64 lock, const struct marklock_bound *before,
+	    u64 *successor);
+bool ml_wake_thread(struct ml_domain *domain, u64 id);
+int ml_notify(struct ml_member *caller, struct marklock_notify *args);
 
 /* alert.c */
 void ml_alert(struct ml_domain *domain, unsigned int *budget);
 void ml_alert_work(struct work_struct *work);
-int ml_alerts_init(void);
-void ml_alerts_exit(void);
+
+/* watch.c */
+void ml_watch_work(struct work_struct *work);
 
 /* member.c */
 struct ml_member *ml_member_create(const struct marklock_attach *args);
@@ -228,6 +350,7 @@ void ml_tasks_exit(void);
 
 /* park.c */
 int ml_park(struct ml_member *member, const struct marklock_park *args);
+void ml_park_forget(struct ml_member *member);
 
 /* handshake.c */
 bool ml_on_cpu(const struct task_struct *task);

@@ -84,13 +84,17 @@ struct ml_member *ml_member_create(const struct marklock_attach *args)
 		return ERR_PTR(-ENOMEM);
 	member->task = current;
 	member->id = args->thread;
+	member->base = args->base;
 	member->slot = args->slot;
+	member->buckets = args->buckets;
 	member->data_offset = args->data_offset;
+	member->shared = args->flags & MARKLOCK_ATTACH_SHARED;
+	spin_lock_init(&member->lock);
 
-	err = member_pin(member, args->base, args->flags & MARKLOCK_ATTACH_SHARED, &key);
+	err = member_pin(member, args->base, member->shared, &key);
 	if (err)
 		goto free;
-	member->domain = ml_domain_get(&key, ml_alert_work);
+	member->domain = ml_domain_get(&key, ml_alert_work, ml_watch_work);
 	if (member->domain)
 		return member;
 
@@ -109,8 +113,8 @@ void ml_member_free(struct ml_member *member)
 	else
 		ml_domain_put(member->domain);
 	member_unpin(member);
-	kfree(member->spare_monitor);
-	kfree(member);
+	kfree(member->spare);
+	kfree_rcu(member, rcu);
 }
 
 /* Show @member to its domain. Returns 0, -EAGAIN if that is full, or -EEXIST if the id is taken. */
@@ -142,7 +146,7 @@ static bool close_member(struct ml_member *member, void *data)
 		return false;
 	fput(member->file);
 	member->file = NULL;
-	member->closed = true;
+	WRITE_ONCE(member->closed, true);
 	refcount_inc(&member->domain->refs);
 	closing->count++;
 	return false;
@@ -176,8 +180,7 @@ int ml_member_close_process(struct ml_member *member)
 
 /*
  * Take @member out of its domain, and free it. Does not sleep. @alert_budget is NULL for a detach.
- * For a death it is the budget of ml_alert(), which is called in the same critical section: so a
- * thread that parks behind @member is either queued for the alert to find, or sees that it is gone.
+ * For a death it is the budget of ml_alert().
  */
 void ml_member_leave(struct ml_member *member, unsigned int *alert_budget)
 {
@@ -185,10 +188,11 @@ void ml_member_leave(struct ml_member *member, unsigned int *alert_budget)
 
 	spin_lock(&domain->lock);
 	ml_domain_remove(member);
-	ml_monitor_leave(member);
+	spin_unlock(&domain->lock);
+
+	ml_park_forget(member);
 	if (alert_budget)
 		ml_alert(domain, alert_budget);
-	spin_unlock(&domain->lock);
 
 	ml_member_free(member);
 	ml_stat_add(ML_STAT_THREADS, -1);

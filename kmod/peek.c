@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Locks change hands in user space, so a reader of /proc looks there, at addresses that a thread
- * gave for the purpose. What it finds is only displayed. It takes no page fault, since the owner of
- * the memory could make one last for ever: what is not in memory is unknown.
+ * Locks change hands in user space, so the stall watch and readers of /proc look there, at addresses
+ * that a thread gave for the purpose. What they find is only displayed, or causes a wake-up. They take
+ * no page fault, since the owner of the memory could make one last for ever: what is not in memory is
+ * unknown.
  */
 #include <linux/highmem.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 #include <linux/slab.h>
 #include <linux/string.h>
 
@@ -14,17 +16,50 @@
 
 #include "snapshot.h"
 
-/*
- * Returns the resident page at @address with a reference, or NULL. @mm must be the one that
- * attached: the task's present one could be that of a setuid program.
- */
-static struct page *page_at(struct mm_struct *mm, unsigned long address)
+/* Copy @member, which the caller keeps from leaving, to @thread. Call ml_peek_unpin() later. */
+void ml_peek_pin(struct ml_thread_snapshot *thread, struct ml_member *member)
 {
+	struct ml_queue *monitor;
+
+	mmgrab(member->mm);
+	thread->mm = member->mm;
+	thread->task = get_task_struct(member->task);
+	thread->id = member->id;
+	thread->slot = member->slot;
+	thread->data_offset = member->data_offset;
+
+	spin_lock(&member->lock);
+	monitor = member->monitor;
+	thread->blocking = member->blocking;
+	thread->blocked = monitor && ml_member_parked(member);
+	if (monitor)
+		thread->totals = (struct ml_totals){
+			.parks = atomic64_read(&monitor->parks),
+			.waits = atomic64_read(&monitor->waits),
+			.wakes = atomic64_read(&monitor->wakes),
+			.blocked_ns = atomic64_read(&monitor->blocked_ns),
+		};
+	spin_unlock(&member->lock);
+}
+
+void ml_peek_unpin(struct ml_thread_snapshot *thread)
+{
+	put_task_struct(thread->task);
+	mmdrop(thread->mm);
+}
+
+/*
+ * Returns the resident page at @address with a reference, or NULL. It looks in the mm that attached:
+ * the task's present one could be that of a setuid program.
+ */
+static struct page *page_at(const struct ml_thread_snapshot *thread, unsigned long address)
+{
+	struct mm_struct *mm = thread->mm;
 	struct page *page = NULL;
 
 	if (!mmget_not_zero(mm))
 		return NULL;
-	if (!mmap_read_lock_killable(mm)) {
+	if (thread->impatient ? mmap_read_trylock(mm) : !mmap_read_lock_killable(mm)) {
 		if (get_user_pages_remote(mm, address, 1, FOLL_NOFAULT, &page, NULL) != 1)
 			page = NULL;
 		mmap_read_unlock(mm);
@@ -43,7 +78,7 @@ static bool peek(const struct ml_thread_snapshot *thread, u64 address, void *to,
 	if (!address || address != (unsigned long)address || !IS_ALIGNED(address, sizeof(u32)) ||
 	    offset_in_page(address) + size > PAGE_SIZE)
 		return false;
-	page = page_at(thread->mm, address);
+	page = page_at(thread, address);
 	if (!page)
 		return false;
 
@@ -61,8 +96,8 @@ static bool peek(const struct ml_thread_snapshot *thread, u64 address, void *to,
 	 peek(thread, (thread)->slot + offsetof(struct marklock_slot, member), to, sizeof(*(to))))
 
 /*
- * Whether the thread is still in the enter or wait for which it last parked. It is out of its
- * queue after a timeout and while it handles a signal or is stopped. This updates blocking.waiting.
+ * Whether the thread is still in the enter or wait for which it last parked. It is out of PARK
+ * while it lends its priority, handles a signal or is stopped. This updates blocking.waiting.
  */
 bool ml_peek_blocked(struct ml_thread_snapshot *thread)
 {
@@ -87,12 +122,36 @@ bool ml_peek_asleep(const struct ml_thread_snapshot *thread)
 	return peek_slot(thread, asleep, &asleep_and_cpu) && asleep_and_cpu[0];
 }
 
+/* Whether the thread lends its priority to a holder. */
+bool ml_peek_lends(const struct ml_thread_snapshot *thread)
+{
+	u32 lending;
+
+	return peek_slot(thread, lending, &lending) && lending;
+}
+
+/* The highest priority that contenders lend to the thread, or 0. */
+u32 ml_peek_inherited(const struct ml_thread_snapshot *thread)
+{
+	u32 boosts;
+
+	if (!peek_slot(thread, boosts, &boosts) || !(boosts >> MARKLOCK_BOOST_SHIFT))
+		return 0;
+	return boosts & MARKLOCK_FIELD_MAX(MARKLOCK_BOOST_SHIFT);
+}
+
+/* Read the low half of the @word on which the thread is blocked. Returns false if it cannot. */
+bool ml_peek_low_half(const struct ml_thread_snapshot *thread, u32 *word)
+{
+	return peek(thread, thread->blocking.word, word, sizeof(*word));
+}
+
 /* The low half of the word on which the thread is blocked, if that names a holder; otherwise 0. */
 u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 {
 	u32 word;
 
-	if (!peek(thread, thread->blocking.word, &word, sizeof(word)))
+	if (!ml_peek_low_half(thread, &word))
 		return 0;
 	if (marklock_word_tag(word) != MARKLOCK_TAG_THIN &&
 	    marklock_word_tag(word) != MARKLOCK_TAG_INFLATED)
@@ -101,26 +160,26 @@ u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 }
 
 /* Whether @holder holds @lock, given the result @word of ml_peek_word(). */
-bool ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word)
+enum ml_finding ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word)
 {
 	u64 start, address, key;
 
 	if (!word || marklock_word_holder(word) != ml_short_id(holder->id))
-		return false;
+		return ML_NO;
 	if (marklock_word_mode(word) != MARKLOCK_MODE_REVOKED)
-		return true;
+		return ML_YES;
 
 	/* The word names the owner of a lost bias, whose record says whether it is a holder. */
 	if (!(lock < holder->data_offset ? peek_slot(holder, base, &start) :
 					   peek_slot(holder, origin, &start)))
-		return false;
+		return ML_UNKNOWN;
 	address = start + lock;
 	if (!peek_slot(holder, records[marklock_record_index(address)].key, &key))
-		return false;
+		return ML_UNKNOWN;
 	/* A hold that has spilled ends with a change to the word, so there the word is right. */
 	if (marklock_key_place(key) != address)
-		return key & MARKLOCK_KEY_SPILLS;
-	return (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED;
+		return key & MARKLOCK_KEY_SPILLS ? ML_YES : ML_NO;
+	return (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED ? ML_YES : ML_NO;
 }
 
 /* Returns a copy of the string at @address for the caller to free, or NULL if it cannot. */

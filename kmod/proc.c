@@ -67,7 +67,7 @@ static void put_monitor(struct seq_file *file, const struct ml_thread_snapshot *
 
 	if (first->holder) {
 		put_thread(file, "holder", first->holder);
-		seq_putc(file, '\n');
+		seq_printf(file, " inherited=%u\n", first->holder->inherited);
 	} else if (first->holder_dead) {
 		seq_puts(file, "  holder state=dead\n");
 	}
@@ -80,7 +80,7 @@ static int monitors_show(struct seq_file *file, void *item)
 	if (thread->group_size)
 		put_monitor(file, thread);
 	put_blocked(file, thread->blocking.waiting ? "waiter" : "contender", thread);
-	seq_putc(file, '\n');
+	seq_printf(file, " priority=%u lends=%d\n", thread->blocking.priority, thread->lends);
 	return 0;
 }
 

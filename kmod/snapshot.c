@@ -9,7 +9,6 @@
 #include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
-#include <linux/sched/task.h>
 #include <linux/slab.h>
 #include <linux/sort.h>
 
@@ -75,19 +74,8 @@ static bool copy_member(struct ml_member *member, void *data)
 	if (ml_member_exiting(member) || member->closed)
 		return false;
 
-	mmgrab(member->mm);
-	*thread = (struct ml_thread_snapshot){
-		.domain = copy,
-		.task = get_task_struct(member->task),
-		.mm = member->mm,
-		.id = member->id,
-		.slot = member->slot,
-		.data_offset = member->data_offset,
-		.blocking = member->blocking,
-		.blocked = ml_member_queued(member),
-	};
-	if (member->monitor)
-		thread->totals = member->monitor->totals;
+	thread->domain = copy;
+	ml_peek_pin(thread, member);
 	return ++copy->nr_threads == copy->capacity;
 }
 
@@ -123,11 +111,14 @@ static void find_holder(struct ml_domain *domain, struct ml_domain_snapshot *cop
 
 	holder = bsearch(&short_id, copy->threads, copy->nr_threads, sizeof(*holder),
 			 thread_cmp_short_id);
-	if (holder)
-		thread->holder = ml_peek_holds(holder, thread->blocking.lock, word) ? holder : NULL;
-	else /* It is dead, unless it joined after the copy was made, or let go before it left. */
+	if (!holder) {
+		/* It is dead, unless it joined after the copy was made, or let go before it left. */
 		thread->holder_dead = !ml_domain_tid(domain, short_id) &&
 				      ml_peek_word(thread) == word;
+	} else if (ml_peek_holds(holder, thread->blocking.lock, word) == ML_YES) {
+		thread->holder = holder;
+		holder->inherited = ml_peek_inherited(holder);
+	}
 }
 
 static int fill_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
@@ -141,6 +132,7 @@ static int fill_domain(struct ml_snapshot *snapshot, struct ml_domain *domain,
 		thread->blocked |= ml_peek_blocked(thread);
 		if (thread->blocked) {
 			find_holder(domain, copy, thread);
+			thread->lends = ml_peek_lends(thread);
 			thread->name = ml_peek_text(thread, thread->blocking.name);
 			thread->class_name = ml_peek_text(thread, thread->blocking.class_name);
 			snapshot->nr_entries++;
@@ -196,8 +188,9 @@ static int entry_order(const void *left, const void *right)
 	const struct ml_thread_snapshot *b = *(struct ml_thread_snapshot *const *)right;
 
 	cond_resched(); /* sort() never does, and users decide how many entries there are */
-	return monitor_order(a, b)					?:
-		       ml_cmp(a->blocking.waiting, b->blocking.waiting) ?:
+	return monitor_order(a, b)					  ?:
+		       ml_cmp(a->blocking.waiting, b->blocking.waiting)	  ?:
+		       ml_cmp(b->blocking.priority, a->blocking.priority) ?:
 		       ml_cmp(a->blocking.ticket, b->blocking.ticket);
 }
 
@@ -206,7 +199,7 @@ static int entry_order(const void *left, const void *right)
 		for ((thread) = (copy)->threads; (thread) < (copy)->threads + (copy)->nr_threads; \
 		     (thread)++)
 
-/* Make the blocked threads the entries: by monitor, then contenders before waiters, oldest first. */
+/* Make the blocked threads the entries: by monitor, then contenders before waiters, by place. */
 static int list_by_monitor(struct ml_snapshot *snapshot)
 {
 	struct ml_thread_snapshot *thread, *first = NULL;
@@ -263,8 +256,7 @@ void ml_snapshot_unpin(struct ml_snapshot *snapshot)
 
 	for_each_copied(thread, copy, snapshot)
 	{
-		put_task_struct(thread->task);
-		mmdrop(thread->mm);
+		ml_peek_unpin(thread);
 		cond_resched();
 	}
 }

@@ -7,11 +7,25 @@
 
 #include "internal.h"
 
+enum ml_finding {
+	ML_NO,
+	ML_YES,
+	ML_UNKNOWN, /* the memory could not be read */
+};
+
+struct ml_totals {
+	u64 parks;
+	u64 waits;
+	u64 wakes;
+	u64 blocked_ns;
+};
+
 /* One thread in one domain. */
 struct ml_thread_snapshot {
 	const struct ml_domain_snapshot *domain;
+	bool impatient; /* do not wait for its mmap lock */
 
-	/* Copied from its member. The two references last until ml_snapshot_unpin(). */
+	/* Copied from its member. The two references last until ml_peek_unpin(). */
 	struct task_struct *task;
 	struct mm_struct *mm;
 	u64 id;
@@ -26,6 +40,10 @@ struct ml_thread_snapshot {
 	pid_t tid;
 	char comm[TASK_COMM_LEN];
 	const char *state;
+
+	/* From its slot. */
+	bool lends;
+	u32 inherited;
 
 	/* Of the lock on which it is blocked. */
 	struct ml_thread_snapshot *holder;
@@ -66,10 +84,15 @@ void ml_snapshot_unpin(struct ml_snapshot *snapshot);
 void ml_snapshot_clear(struct ml_snapshot *snapshot);
 
 /* peek.c */
+void ml_peek_pin(struct ml_thread_snapshot *thread, struct ml_member *member);
+void ml_peek_unpin(struct ml_thread_snapshot *thread);
+bool ml_peek_lends(const struct ml_thread_snapshot *thread);
+u32 ml_peek_inherited(const struct ml_thread_snapshot *thread);
+bool ml_peek_low_half(const struct ml_thread_snapshot *thread, u32 *word);
 bool ml_peek_blocked(struct ml_thread_snapshot *thread);
 bool ml_peek_asleep(const struct ml_thread_snapshot *thread);
 u32 ml_peek_word(const struct ml_thread_snapshot *thread);
-bool ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word);
+enum ml_finding ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word);
 char *ml_peek_text(const struct ml_thread_snapshot *thread, u64 address);
 
 /* deadlock.c */

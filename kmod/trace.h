@@ -22,7 +22,7 @@ DECLARE_EVENT_CLASS(marklock_membership,
 	TP_fast_assign(
 		__entry->domain = member->domain->id;
 		__entry->thread = member->id;
-		__entry->shared = member->file;
+		__entry->shared = member->shared;
 	),
 	TP_printk("domain=%llu thread=%#llx shared=%d", __entry->domain, __entry->thread,
 		  __entry->shared)
@@ -61,7 +61,7 @@ TRACE_EVENT(marklock_inflate,
 );
 
 TRACE_EVENT(marklock_deflate,
-	TP_PROTO(const struct ml_domain *domain, const struct ml_monitor *monitor),
+	TP_PROTO(const struct ml_domain *domain, const struct ml_queue *monitor),
 	TP_ARGS(domain, monitor),
 	TP_STRUCT__entry(
 		__field(u64, domain)
@@ -72,16 +72,16 @@ TRACE_EVENT(marklock_deflate,
 	),
 	TP_fast_assign(
 		__entry->domain = domain->id;
-		__entry->lock = monitor->lock;
-		__entry->parks = monitor->totals.parks;
-		__entry->waits = monitor->totals.waits;
-		__entry->blocked_ns = monitor->totals.blocked_ns;
+		__entry->lock = monitor->offset;
+		__entry->parks = atomic64_read(&monitor->parks);
+		__entry->waits = atomic64_read(&monitor->waits);
+		__entry->blocked_ns = atomic64_read(&monitor->blocked_ns);
 	),
 	TP_printk("domain=%llu lock=%#llx parks=%llu waits=%llu blocked_ns=%llu", __entry->domain,
 		  __entry->lock, __entry->parks, __entry->waits, __entry->blocked_ns)
 );
 
-/* The first two arguments of these two are all that a raw BPF program needs, and are uapi. */
+/* The first three arguments of these two are all that a raw BPF program needs, and are uapi. */
 #define ML_PARK_FIELDS			\
 	__field(u64, domain)		\
 	__field(u64, lock)		\
@@ -102,11 +102,12 @@ TRACE_EVENT(marklock_deflate,
 	__entry->name = args->name;				\
 	__entry->class_name = args->class_name;			\
 	__entry->waiting = args->flags & MARKLOCK_PARK_WAIT;	\
-	__entry->shared = member->file
+	__entry->shared = member->shared
 
 TRACE_EVENT(marklock_park,
-	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_member *member),
-	TP_ARGS(args, offset, member),
+	TP_PROTO(const struct marklock_park *args, s64 offset, u64 slot,
+		 const struct ml_member *member),
+	TP_ARGS(args, offset, slot, member),
 	TP_STRUCT__entry(
 		ML_PARK_FIELDS
 		__field(u64, holder)
@@ -121,9 +122,9 @@ TRACE_EVENT(marklock_park,
 );
 
 TRACE_EVENT(marklock_unpark,
-	TP_PROTO(const struct marklock_park *args, s64 offset, const struct ml_member *member,
-		 int verdict),
-	TP_ARGS(args, offset, member, verdict),
+	TP_PROTO(const struct marklock_park *args, s64 offset, u64 slot,
+		 const struct ml_member *member, int verdict),
+	TP_ARGS(args, offset, slot, member, verdict),
 	TP_STRUCT__entry(
 		ML_PARK_FIELDS
 		__field(int, verdict)
@@ -151,7 +152,7 @@ TRACE_EVENT(marklock_wake,
 	),
 	TP_fast_assign(
 		__entry->domain = member->domain->id;
-		__entry->lock = member->monitor->lock;
+		__entry->lock = READ_ONCE(member->blocking.lock);
 		__entry->thread = member->id;
 		__entry->woken_tid = task_pid_nr(member->task);
 		__entry->verdict = verdict;
@@ -161,22 +162,24 @@ TRACE_EVENT(marklock_wake,
 );
 
 TRACE_EVENT(marklock_notify,
-	TP_PROTO(const struct marklock_notify *args, int moved),
-	TP_ARGS(args, moved),
+	TP_PROTO(const struct marklock_notify *args, int moved, int ended),
+	TP_ARGS(args, moved, ended),
 	TP_STRUCT__entry(
 		__field(u64, domain)
 		__field(u64, lock)
 		__field(u64, set)
 		__field(int, moved)
+		__field(int, ended)
 	),
 	TP_fast_assign(
 		__entry->domain = args->domain;
 		__entry->lock = args->lock;
 		__entry->set = args->set;
 		__entry->moved = moved;
+		__entry->ended = ended;
 	),
-	TP_printk("domain=%llu lock=%#llx set=%#llx moved=%d", __entry->domain, __entry->lock,
-		  __entry->set, __entry->moved)
+	TP_printk("domain=%llu lock=%#llx set=%#llx moved=%d ended=%d", __entry->domain,
+		  __entry->lock, __entry->set, __entry->moved, __entry->ended)
 );
 
 TRACE_EVENT(marklock_handshake,

@@ -274,16 +274,17 @@ static int on_sleep(void *ctx, const struct sleep *sleep, bool asleep)
 	return 0;
 }
 
-static int on_tracepoint(void *ctx, const struct marklock_park *request, __s64 offset, bool asleep)
+/* The arguments of both tracepoints begin with the request, the offset and the slot. */
+static int on_tracepoint(struct bpf_raw_tracepoint_args *ctx, bool asleep)
 {
 	struct marklock_park args;
 	struct sleep sleep;
 
-	bpf_probe_read_kernel(&args, sizeof(args), request);
+	bpf_probe_read_kernel(&args, sizeof(args), (void *)ctx->args[0]);
 	sleep = (struct sleep){
-		.slot = args.guard,
+		.slot = ctx->args[2],
 		.ticket = args.ticket,
-		.offset = offset,
+		.offset = ctx->args[1],
 		.name = args.name,
 		.class_name = args.class_name,
 		.waiting = args.flags & MARKLOCK_PARK_WAIT,
@@ -295,13 +296,13 @@ static int on_tracepoint(void *ctx, const struct marklock_park *request, __s64 o
 SEC("raw_tp/marklock_park")
 int module_park(struct bpf_raw_tracepoint_args *ctx)
 {
-	return on_tracepoint(ctx, (void *)ctx->args[0], ctx->args[1], true);
+	return on_tracepoint(ctx, true);
 }
 
 SEC("raw_tp/marklock_unpark")
 int module_unpark(struct bpf_raw_tracepoint_args *ctx)
 {
-	return on_tracepoint(ctx, (void *)ctx->args[0], ctx->args[1], false);
+	return on_tracepoint(ctx, false);
 }
 
 static long usdt_arg(struct pt_regs *ctx, __u64 index)
