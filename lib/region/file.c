@@ -114,6 +114,14 @@ static u64 file_size(const struct marklock_format *format)
 	       (format->flags & MARKLOCK_FORMAT_EXTERNAL ? 0 : format->data_size);
 }
 
+/* Beyond its limit for a file's length, the process would get SIGXFSZ. */
+static bool length_allowed(u64 length)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_FSIZE, &limit) || length <= limit.rlim_cur;
+}
+
 /*
  * Give the file a length that it has not had lately. CRIU then refuses to restore a checkpoint from
  * before, whose threads would go on with locks and slots that are no longer theirs.
@@ -123,11 +131,9 @@ void ml_file_change_length(const struct ml_domain *domain)
 	u32 count = __atomic_fetch_add(&domain->header->nr_departures, 1, __ATOMIC_RELAXED);
 	u64 length = file_size(&domain->format) + 1 + count % NR_LENGTHS;
 	int fd = ml_filelock_fd(domain->region);
-	struct rlimit limit;
 	ML_SAVE_ERRNO_NO_CANCEL;
 
-	/* Beyond its limit the process would get SIGXFSZ. */
-	if (fd >= 0 && !getrlimit(RLIMIT_FSIZE, &limit) && length <= limit.rlim_cur)
+	if (fd >= 0 && length_allowed(length))
 		(void)!ftruncate(fd, (off_t)length);
 }
 
@@ -203,9 +209,9 @@ int ml_file_matches(const struct marklock_region *region, const char *path,
  * After mlockall(MCL_FUTURE), a mapping counts against RLIMIT_MEMLOCK and is filled at once. The
  * tables are sized for the limits and mostly holes, so they grow out of a page that is not locked.
  */
-static void *map_tables(int fd, size_t size, int protection)
+static void *map_unlocked(size_t size, int protection, int flags, int fd)
 {
-	void *page = mmap(NULL, 1, protection, MAP_SHARED, fd, 0), *tables;
+	void *page = mmap(NULL, 1, protection, flags, fd, 0), *tables;
 
 	if (page == MAP_FAILED)
 		return page;
@@ -214,7 +220,7 @@ static void *map_tables(int fd, size_t size, int protection)
 	if (tables != MAP_FAILED)
 		return tables;
 	munmap(page, 1);
-	return mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+	return mmap(NULL, size, protection, flags, fd, 0);
 }
 
 static int map_through(struct marklock_region *region, int fd, const char *path, void *data)
@@ -224,7 +230,7 @@ static int map_through(struct marklock_region *region, int fd, const char *path,
 	void *base;
 
 	domain->data_offset = ml_domain_size(&domain->format);
-	base = map_tables(fd, (size_t)domain->data_offset, protection);
+	base = map_unlocked((size_t)domain->data_offset, protection, MAP_SHARED, fd);
 	if (base == MAP_FAILED)
 		return ml_file_failed("map", path);
 	ml_domain_place(domain, base);
@@ -251,6 +257,26 @@ static int map(struct marklock_region *region, const char *path,
 	return err;
 }
 
+/*
+ * Put memory that is not the file's in the place of the tables, and give @alias a new mapping of
+ * those. This is for a closed region whose idle threads are still members: one may be on its way
+ * out of an exit, about to read its slot. If it fails, @alias stays as it is.
+ */
+void ml_file_detach_tables(struct ml_domain *domain, struct ml_domain *alias)
+{
+	size_t size = (size_t)domain->data_offset;
+	void *tables = mremap(domain->header, 0, size, MREMAP_MAYMOVE), *blank;
+
+	if (tables == MAP_FAILED)
+		return;
+	ml_domain_place(alias, tables);
+	blank = map_unlocked(size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	if (blank != MAP_FAILED &&
+	    mremap(blank, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, domain->header) == MAP_FAILED)
+		munmap(blank, size);
+}
+
 void ml_file_unmap_data(struct marklock_region *region)
 {
 	void *data = region->data;
@@ -271,6 +297,9 @@ static int make(struct marklock_region *region, const char *path,
 	int err = 0;
 
 	domain->format = preamble.format;
+	if (!length_allowed(file_size(&domain->format)))
+		return ml_fail(EFBIG, "%s would have %llu bytes, which is beyond RLIMIT_FSIZE",
+			       path, file_size(&domain->format));
 	errno = ENOSPC;
 	if (ftruncate(region->fd, 0) ||
 	    pwrite(region->fd, &preamble, sizeof(preamble), 0) != sizeof(preamble) ||

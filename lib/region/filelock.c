@@ -174,10 +174,8 @@ void ml_filelock_close(struct marklock_region *region)
 
 	region->fd = -1;
 	region->pin_page = NULL;
-	/* Pairs with before_fork(): the fork shows here, or its child finds the region closed. */
-	full_fence();
 	if (is_ours(region, fd)) {
-		if (region->forks_when_opened == load_relaxed(&ml_nr_forks))
+		if (!ml_forked_since(region->forks_when_opened))
 			ml_lock_bytes(fd, F_OFD_SETLK, F_UNLCK, 0, 0);
 		close(fd);
 	}

@@ -29,7 +29,7 @@ static const struct {
 
 /* There a mapping holds the very description that was mapped. On overlayfs it holds another. */
 static const u32 pinning[] = {
-	TMPFS_MAGIC,	 RAMFS_MAGIC,	    HUGETLBFS_MAGIC,  EXT4_SUPER_MAGIC,
+	TMPFS_MAGIC,	 RAMFS_MAGIC,	    EXT4_SUPER_MAGIC,
 	XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
 };
 

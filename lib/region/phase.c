@@ -36,9 +36,17 @@ static void change_phase(struct marklock_header *header, u32 from, u32 to)
 		msync(header, sizeof(*header), MS_SYNC);
 }
 
-/* Every thread is proven gone, so none is still on its way out of a slot, or into one. */
-static void bury_all(const struct ml_domain *domain)
+/* Declare the last users' threads dead, and free the slots that they were leaving or claiming. */
+static void bury_all(const struct marklock_region *region)
 {
+	const struct ml_domain *domain = &region->domain;
+
+	/* Here a process that has closed its descriptors may be claiming a slot right now. */
+	if (!region->pins_hold &&
+	    !ml_place_differs(&domain->header->place, &region->process.place)) {
+		ml_slots_sweep(domain);
+		return;
+	}
 	ml_for_each_slot(slot, domain) {
 		ml_slot_declare_dead(domain, slot, ml_identity(domain, slot));
 		if (slot->robust.word || slot->claimer) {
@@ -54,11 +62,11 @@ static enum marklock_opening take_over(struct marklock_region *region)
 	struct marklock_header *header = region->domain.header;
 	const struct marklock_place *here = &region->process.place;
 
-	bury_all(&region->domain);
+	bury_all(region);
 	if (header->phase == MARKLOCK_PHASE_OPEN)
 		header->owed |= MARKLOCK_OWED_REPAIR;
 	/* In a copy or after a power loss, a word and its record may be of different moments. */
-	if (header->owed && (!here->boot || ml_place_differs(&header->place, here)))
+	if (header->owed && ml_place_differs(&header->place, here))
 		header->unrecorded |= ML_REGION_GENERATIONS;
 
 	header->place = *here;

@@ -79,11 +79,15 @@ bool ml_place_differs(const struct marklock_place *one, const struct marklock_pl
 	       (one->fs_type == other->fs_type && one->device != other->device);
 }
 
+static enum ml_sighting find_pin(struct marklock_region *region, u64 pin)
+{
+	return ml_filelock_find(region, ML_BYTE_PINS + pin % ML_NUMBERS);
+}
+
 /* For a pin that its process has taken on a file system where pins hold. */
 bool ml_pin_gone(const struct ml_domain *domain, u64 pin)
 {
-	return domain->region->pins_hold &&
-	       ml_filelock_find(domain->region, ML_BYTE_PINS + pin % ML_NUMBERS) == ML_ABSENT;
+	return domain->region->pins_hold && find_pin(domain->region, pin) == ML_ABSENT;
 }
 
 /* One reading of a slot. If a new thread tears it, the slot's life changes too. */
@@ -129,6 +133,14 @@ static bool pid_reused(const struct subject *subject)
 	       started != subject->process.started;
 }
 
+/* Whether the subject's thread is there under a new start time, and its process's own pin too. */
+static bool came_back(struct marklock_region *region, const struct subject *subject)
+{
+	return subject->process.pin == subject->process.number &&
+	       find_pin(region, subject->process.pin) == ML_PRESENT && !task_gone(subject) &&
+	       pid_reused(subject);
+}
+
 /*
  * The kernel marked the slot when its thread ended. But CRIU ends a process and later brings it
  * back, with its file locks and a new start time.
@@ -138,9 +150,11 @@ static bool marked_for_good(struct marklock_region *region, const struct subject
 	u64 started;
 	pid_t pid;
 
-	if ((subject->flags & MARKLOCK_SLOT_EXITING) ||
-	    ml_filelock_find_active(region, subject->process.number, 1, &pid) != ML_PRESENT)
+	if (subject->flags & MARKLOCK_SLOT_EXITING)
 		return true;
+	/* A program that has read the file, as for a backup, has dropped its ACTIVE lock. */
+	if (ml_filelock_find_active(region, subject->process.number, 1, &pid) != ML_PRESENT)
+		return !came_back(region, subject);
 	return (read_start(subject, pid, &started) && started == subject->process.started) ||
 	       (pid == subject->pid && task_gone(subject));
 }
@@ -155,7 +169,7 @@ static bool gone_unmarked(struct marklock_region *region, const struct subject *
 		return !(subject->flags & MARKLOCK_SLOT_ROBUST) && pid == subject->pid &&
 		       task_gone(subject);
 
-	pin = ml_filelock_find(region, ML_BYTE_PINS + subject->process.pin % ML_NUMBERS);
+	pin = find_pin(region, subject->process.pin);
 	if (pin == ML_ABSENT && (subject->flags & MARKLOCK_SLOT_PINNED) && region->pins_hold)
 		return true;
 	if (pin != ML_PRESENT && ml_place_differs(&subject->process.place, &region->process.place))

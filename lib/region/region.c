@@ -121,22 +121,6 @@ static void region_release(struct marklock_region *region)
 	pthread_mutex_unlock(&ml_threads_lock);
 }
 
-/*
- * Idle threads are still members, and one may be on its way out of an exit, about to read its slot.
- * So memory that is not the file's takes the place of the tables. Gives @alias a mapping of those.
- */
-static void detach_tables(struct ml_domain *domain, struct ml_domain *alias)
-{
-	size_t size = (size_t)domain->data_offset;
-	void *tables = mremap(domain->header, 0, size, MREMAP_MAYMOVE);
-
-	if (tables == MAP_FAILED)
-		return;
-	ml_domain_place(alias, tables);
-	(void)!mmap(domain->header, size, PROT_READ | PROT_WRITE,
-		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-}
-
 /* Close an idle region for the last time. Under regions_lock, which this drops for a while. */
 static void region_close(struct marklock_region *region, bool cleanly)
 {
@@ -149,7 +133,7 @@ static void region_close(struct marklock_region *region, bool cleanly)
 	if (has_members) {
 		if (domain->backend->close)
 			domain->backend->close(domain);
-		detach_tables(domain, &alias);
+		ml_file_detach_tables(domain, &alias);
 		ml_domain_evict(domain, &alias);
 	}
 	pthread_mutex_unlock(&ml_threads_lock);
@@ -178,68 +162,6 @@ static int region_put(struct marklock_region *region, bool cleanly)
 	return err;
 }
 
-static int choose_backend(struct marklock_region *region, bool alone)
-{
-	u32 in_use = alone ? MARKLOCK_BACKEND_NONE : region->domain.header->backend;
-
-	if (!region->domain.read_only)
-		return ml_backend_choose(in_use, &region->domain);
-	region->domain.backend = in_use == MARKLOCK_BACKEND_MODULE ? &ml_module_backend :
-								     &ml_futex_backend;
-	return 0;
-}
-
-/* Refuse a region that the opener cannot use as it finds it. */
-static int check_entry(const struct marklock_region *region, const char *path,
-		       const struct marklock_region_options *options, bool alone)
-{
-	const struct marklock_header *header = region->domain.header;
-
-	if (alone && !options->first_open && (header->owed & MARKLOCK_OWED_FINISH))
-		return ml_fail(
-			EAGAIN,
-			"the region's first-open callback did not finish, and has to run again");
-	if (!alone && header->data_key && region->data_key && header->data_key != region->data_key)
-		return ml_fail(EINVAL, "the users of %s have other data than that at %p", path,
-			       options->data);
-	return 0;
-}
-
-/* Pass the gate and map the file. Sets @alone if there is no other user, and then keeps the gate. */
-static int region_enter(struct marklock_region *region, const char *path,
-			const struct marklock_region_options *options, bool *alone)
-{
-	struct ml_domain *domain = &region->domain;
-	int err = options->data ? ml_data_identify(region, options->data) : 0;
-
-	if (!err)
-		err = ml_gate_enter(region, alone);
-	if (!err && *alone)
-		err = ml_data_check_unused(region, options->data);
-	if (!err)
-		err = ml_file_map(region, path, options, *alone);
-	if (err)
-		return err;
-
-	/* On some file systems a process that has closed its descriptors shows only in its slots. */
-	if (*alone && domain->format.version == MARKLOCK_FORMAT_VERSION &&
-	    ml_region_has_threads(domain)) {
-		if (domain->header->owed & MARKLOCK_OWED_FINISH)
-			return ml_fail(EAGAIN, "a first-open callback is still running on %s",
-				       path);
-		*alone = false;
-		ml_gate_leave(region);
-	}
-
-	err = check_entry(region, path, options, *alone) ?: choose_backend(region, *alone);
-	if (!err && domain->format.version < MARKLOCK_FORMAT_VERSION)
-		err = *alone ? ml_format1_migrate(region, path) :
-			       ml_fail(EBADMSG, "%s has a damaged header", path);
-	if (*alone)
-		ml_format1_admit(region);
-	return err ?: ml_filelock_pin(region);
-}
-
 /* Open a region that is new to the process. Under regions_lock, which this drops for a while. */
 static int region_start(struct marklock_region *region, const char *path,
 			const struct marklock_region_options *options)
@@ -248,11 +170,7 @@ static int region_start(struct marklock_region *region, const char *path,
 	int err;
 
 	pthread_mutex_unlock(&regions_lock);
-	ml_process_identify(region);
-	if (options->read_only)
-		err = ml_file_map(region, path, options, false) ?: choose_backend(region, false);
-	else
-		err = region_enter(region, path, options, &alone);
+	err = ml_region_enter(region, path, options, &alone);
 	if (!err)
 		err = ml_ranges_add(&region->domain, region->data);
 	if (err)

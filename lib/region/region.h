@@ -25,7 +25,7 @@ struct marklock_region {
 	bool is_user;	/* it has passed the gate */
 	u32 forks_when_opened; /* ml_nr_forks when the description was */
 
-	/* Under ml_regions_lock. */
+	/* Under regions_lock. */
 	u32 opens;
 	bool opening;
 	bool chosen; /* it stands for its file, and is not just looking for the region that does */
@@ -50,7 +50,12 @@ int ml_file_matches(const struct marklock_region *region, const char *path,
 		    const struct marklock_region_options *options);
 int ml_file_commit(const struct ml_domain *domain, const void *start, size_t size);
 void ml_file_change_length(const struct ml_domain *domain);
+void ml_file_detach_tables(struct ml_domain *domain, struct ml_domain *alias);
 void ml_file_unmap_data(struct marklock_region *region);
+
+/* enter.c */
+int ml_region_enter(struct marklock_region *region, const char *path,
+		    const struct marklock_region_options *options, bool *alone);
 
 /* data.c */
 int ml_data_identify(struct marklock_region *region, const void *address);

@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "thread/thread.h"
 
-u32 ml_nr_forks; /* that have begun */
+u32 ml_nr_forks; /* that have ended, in the parent or in the child */
 u32 ml_forks_under_way;
 void (*ml_regions_forked)(void);
 
@@ -24,16 +24,16 @@ static int registration;
 static void before_fork(void)
 {
 	store_relaxed(&parent, getpid());
-	/* Pairs with the acquire in ml_fork_notice(). */
+	/* Pairs with the acquire in ml_fork_notice(), and the fence in ml_forked_since(). */
 	__atomic_fetch_add(&ml_forks_under_way, 1, __ATOMIC_SEQ_CST);
-	/* Pairs with the fence in ml_filelock_close(). */
-	__atomic_fetch_add(&ml_nr_forks, 1, __ATOMIC_SEQ_CST);
 	ml_view_suspend();
 }
 
 static void in_parent(void)
 {
-	__atomic_fetch_sub(&ml_forks_under_way, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&ml_nr_forks, 1, __ATOMIC_RELAXED);
+	/* Pairs with the acquire in ml_forked_since(). */
+	__atomic_fetch_sub(&ml_forks_under_way, 1, __ATOMIC_RELEASE);
 }
 
 static void in_child(void)
@@ -43,6 +43,7 @@ static void in_child(void)
 	if (!ml_forks_under_way)
 		return;
 	ml_forks_under_way = 0;
+	ml_nr_forks++;
 	ml_threads_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
 	ml_inherit();
@@ -56,6 +57,17 @@ void ml_fork_notice(void)
 {
 	if (unlikely(load_acquire(&ml_forks_under_way)) && getpid() != load_relaxed(&parent))
 		in_child();
+}
+
+/*
+ * Whether a fork may have copied the process since ml_nr_forks was @count. If not, any later child
+ * sees what the caller has stored so far.
+ */
+bool ml_forked_since(u32 count)
+{
+	full_fence(); /* pairs with the increase in before_fork() */
+	/* Pairs with the release in in_parent(). */
+	return load_acquire(&ml_forks_under_way) || load_relaxed(&ml_nr_forks) != count;
 }
 
 static void register_handlers(void)

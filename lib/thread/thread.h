@@ -128,6 +128,7 @@ extern void (*ml_regions_forked)(void);
 
 int ml_fork_start(void);
 void ml_fork_notice(void);
+bool ml_forked_since(u32 count);
 
 /* inherited.c */
 bool ml_stamp_inherited(u32 stamp);
