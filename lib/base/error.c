@@ -62,25 +62,34 @@ static char *own_message(void)
 	return message;
 }
 
+/* A message quotes paths and values, and will reach a terminal. */
+static void escape(char *message, const char *text)
+{
+	const char *last = message + MESSAGE_SIZE - sizeof("\\ooo");
+
+	for (const unsigned char *c = (const unsigned char *)text; *c && message <= last; c++) {
+		if (*c < ' ' || *c == 0x7f)
+			message += sprintf(message, "\\%03o", *c);
+		else
+			*message++ = (char)*c;
+	}
+	*message = '\0';
+}
+
 /* Set the text that marklock_error() gives the caller. */
 void ml_explain(const char *format, ...)
 {
+	char text[MESSAGE_SIZE], *message;
 	va_list args;
-	char *message;
 	ML_SAVE_ERRNO_NO_CANCEL;
 
 	message = own_message();
 	if (!message)
 		return;
 	va_start(args, format);
-	vsnprintf(message, MESSAGE_SIZE, format, args);
+	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-
-	/* The message quotes paths and values, and will reach a terminal. */
-	for (char *c = message; *c; c++) {
-		if ((unsigned char)*c < ' ' || *c == 0x7f)
-			*c = '?';
-	}
+	escape(message, text);
 }
 
 const char *marklock_error(void)

@@ -17,14 +17,14 @@ struct marklock_record *ml_record_find(const struct ml_domain *domain, u32 threa
 		u64 address = ml_slot_address(domain, slot, offset);
 		struct marklock_record *record = &slot->records[marklock_record_index(address)];
 
-		/* Pairs with the release that ends a biased hold, and with bury()'s. */
+		/* Pairs with the release that ends a biased hold, and with ml_slot_reclaim()'s. */
 		key = load_acquire(&record->key);
 		if (ml_key_is(key, address) && (key & MARKLOCK_KIND_MASK) &&
 		    (load_relaxed(&slot->life) ^ life) <= MARKLOCK_LIFE_MASK)
 			return record;
 	}
 
-	/* A dead thread's records reach the spill table, and taint it, before they leave the slot. */
+	/* A dead thread's records reach the spill table, and retire it, before they leave the slot. */
 	if ((key & MARKLOCK_KEY_SPILLS) ||
 	    (load_acquire(&slot->retired) & ml_generation_bit(thread)))
 		return ml_spill_find(domain, thread, offset);
@@ -126,7 +126,5 @@ bool ml_word_may_name(const struct ml_domain *domain, u64 offset, u32 thread)
 	/* Private memory that is unmapped is gone. Shared memory may live on in other processes. */
 	if (err)
 		return err != ENOMEM || domain->region;
-	if (marklock_word_tag(word) == MARKLOCK_TAG_BIASED)
-		return marklock_word_owner(word) == thread;
-	return marklock_word_holder(word) == thread;
+	return marklock_word_thread(word) == thread;
 }

@@ -42,7 +42,7 @@ static inline u64 ml_slot_address(const struct ml_domain *domain, const struct m
 	return offset + load_relaxed(start);
 }
 
-/* Where in @slot the record for @offset belongs, and where its poll is even if it spilled. */
+/* Where in @slot the record for @offset belongs, and where its exit request is even if it spilled. */
 static inline struct marklock_record *ml_record_home(const struct ml_domain *domain,
 						     struct marklock_slot *slot, u64 offset)
 {

@@ -32,7 +32,7 @@ static void put_quoted(struct text *text, const char *name)
 		if (*c == '"' || *c == '\\')
 			put(text, "\\%c", *c);
 		else if (*c < ' ' || *c >= 0x7f)
-			put(text, "\\x%02x", *c);
+			put(text, "\\%03o", *c);
 		else
 			put(text, "%c", *c);
 	}

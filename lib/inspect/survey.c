@@ -97,24 +97,22 @@ static int survey_record(const struct survey *survey, u32 thread, u64 offset,
 
 static int survey_queued(const struct survey *survey, u32 thread, const struct marklock_slot *slot)
 {
-	u64 offset, ticket, since;
-	u32 state;
+	struct ml_queued at;
+	u64 since;
 
-	/* The acquires pair with ml_queue_update(), and keep the fields between the two states. */
+	/* The acquire keeps the time between the two states. */
 	do {
-		state = load_acquire(&slot->state);
-		offset = load_acquire(&slot->lock);
-		ticket = load_acquire(&slot->ticket);
+		ml_queue_read(slot, &at);
 		since = load_acquire(&slot->since);
-	} while (load_relaxed(&slot->state) != state);
-	if (!(state & ML_QUEUED) || !ml_offset_valid(survey->domain, offset))
+	} while (load_relaxed(&slot->state) != at.state);
+	if (!(at.state & ML_QUEUED) || !ml_offset_valid(survey->domain, at.lock))
 		return 0;
 
-	return report(survey, thread, offset, false,
+	return report(survey, thread, at.lock, false,
 		      &(struct marklock_claim){
-			      .role = state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
-								       MARKLOCK_CONTENDER,
-			      .ticket = ticket,
+			      .role = at.state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
+									  MARKLOCK_CONTENDER,
+			      .ticket = at.ticket,
 			      .blocked_ns = since && since < survey->now ? survey->now - since : 0,
 		      });
 }

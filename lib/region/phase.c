@@ -56,6 +56,20 @@ static void bury_all(const struct marklock_region *region)
 	}
 }
 
+/* Where file locks go with the descriptors, a first opener can overlook an idle process. */
+static int change_backend(const struct ml_domain *domain)
+{
+	u32 old = load_relaxed(&domain->header->backend);
+
+	store_relaxed(&domain->header->backend, domain->backend->id);
+	/* Pairs with the fence in occupy(): that thread sees the change, or shows here. */
+	full_fence();
+	if (old == domain->backend->id || !ml_region_has_threads(domain))
+		return 0;
+	store_relaxed(&domain->header->backend, old);
+	return ml_fail(EAGAIN, "a process on another back end has just begun to use the region");
+}
+
 /* Take over what the last users left. Returns what to tell the callback. */
 static enum marklock_opening take_over(struct marklock_region *region)
 {
@@ -71,7 +85,6 @@ static enum marklock_opening take_over(struct marklock_region *region)
 
 	header->place = *here;
 	header->data_key = region->data_key;
-	header->backend = region->domain.backend->id;
 	header->backend_flags = 0;
 	change_phase(header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
 
@@ -85,11 +98,13 @@ int ml_phase_first_open(struct marklock_region *region,
 			const struct marklock_region_options *options)
 {
 	struct marklock_header *header = region->domain.header;
-	enum marklock_opening how = take_over(region);
+	int err = change_backend(&region->domain);
+	enum marklock_opening how;
 
+	if (err)
+		return err;
+	how = take_over(region);
 	if (options->first_open) {
-		int err;
-
 		header->owed |= MARKLOCK_OWED_FINISH;
 		err = options->first_open(region, how, options->arg);
 		if (err) {
@@ -110,7 +125,7 @@ int ml_phase_join(struct ml_domain *domain)
 {
 	u32 backend = load_relaxed(&domain->header->backend);
 
-	/* Where file locks go with the descriptors, a first opener can overlook an idle process. */
+	/* See change_backend(). */
 	if (backend != domain->backend->id &&
 	    (backend == MARKLOCK_BACKEND_FUTEX || backend == MARKLOCK_BACKEND_MODULE))
 		return ml_fail(

@@ -50,7 +50,7 @@ static bool holds_nothing(struct ml_op *op, u32 holder)
 	if (hold_of(op, holder) || !names(op, holder))
 		return false;
 
-	/* The acquires keep these loads in order, and pair with answer_poll(). */
+	/* The acquires keep these loads in order, and pair with the increases in release.c. */
 	answered = load_acquire(&slot->answered);
 	ml_request_exit(op->me->domain, holder, op->offset);
 	full_fence();
@@ -76,7 +76,7 @@ static bool abandon(struct ml_op *op, u64 word)
 {
 	u32 low = MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_INCONSISTENT | MARKLOCK_CONTENDED;
 
-	if (!cas64(op->lock, word, ml_word_with(word, low)))
+	if (!ml_word_swap(op->lock, word, ml_word_with(word, low)))
 		return false;
 	remember_death(op, marklock_word_holder(word));
 	return true;

@@ -37,9 +37,13 @@ TEST_F(one_lock, an_ordinary_end_with_the_lock_is_a_death)
 	EXPECT_EQ(EOWNERDEAD, marklock_enter(self->lock));
 }
 
-TEST_F(one_lock, a_bias_alone_is_not_holding)
+TEST_F(one_lock, a_former_holder_dies_unnoticed_even_with_a_bias)
 {
-	actor_kill(actor_in(self, touch, 0));
+	struct actor *owner = actor_in(self, touch, 0);
+
+	ASSERT_EQ(held_state(self->region, variant->state) == MARKLOCK_BIASED,
+		  info_of(self->lock).state == MARKLOCK_BIASED);
+	actor_kill(owner);
 	EXPECT_EQ(0, marklock_enter(self->lock));
 }
 
@@ -110,6 +114,8 @@ TEST_F(one_lock, records_outlive_the_reuse_of_a_slot)
 {
 	marklock_t *idle = self->lock + 1;
 	struct actor *victim = actor_in(self, marklock_enter, 0);
+	const marklock_thread_t slot_mask = MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS);
+	marklock_thread_t slot = actor_identity(victim) & slot_mask;
 
 	ASSERT_EQ(0, actor_call(victim, touch, idle));
 	actor_kill(victim);
@@ -118,6 +124,7 @@ TEST_F(one_lock, records_outlive_the_reuse_of_a_slot)
 	for (int i = 0; i < 70; i++) {
 		struct actor *next = new_actor(self);
 
+		ASSERT_TRUE(i || (actor_identity(next) & slot_mask) == slot);
 		ASSERT_EQ(EPERM, actor_call(next, marklock_exit, self->lock));
 		ASSERT_EQ(0, actor_call(next, marklock_enter, &self->lock[2 + i]));
 		actor_kill(next);
@@ -253,12 +260,6 @@ TEST_F(processes, a_stopped_holder_is_not_dead)
 	EXPECT_EQ(0, touch(self->one.lock));
 }
 
-TEST_F(processes, a_stopped_bias_owner_delays_nobody)
-{
-	actor_stop(actor_in(&self->one, touch, 0));
-	EXPECT_EQ(0, marklock_try_enter(self->one.lock));
-}
-
 static void *enter_and_exec(void *lock)
 {
 	require(!marklock_enter(lock));
@@ -325,7 +326,8 @@ TEST(a_holder_frees_its_lock_and_dies)
 		ASSERT_EQ(0, actor_call(victim, enter_and_unmap, lock));
 		actor_end(victim);
 
-		arena_open(false, ARENA_SIZE, &lock);
+		ASSERT_EQ(lock, mmap(lock, ARENA_SIZE, PROT_READ | PROT_WRITE,
+				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
 		ASSERT_EQ(0, touch(lock));
 		ASSERT_EQ(0, munmap(lock, ARENA_SIZE));
 	}

@@ -82,7 +82,7 @@ TEST_F(inspect, holder)
 	EXPECT_TRUE(info.owner.alive);
 	EXPECT_EQ(2, info.depth);
 	describe(self->lock);
-	EXPECT_TEXT("\"in\\x1bspect\", depth 2");
+	EXPECT_TEXT("\"in\\033spect\", depth 2");
 
 	ASSERT_EQ(0, actor_call(self->a, marklock_exit, self->lock));
 	ASSERT_EQ(0, actor_call(self->a, marklock_exit, self->lock));
@@ -145,7 +145,7 @@ TEST_F(inspect, names)
 	char name[sizeof(info_of(NULL).name) + 1] = "";
 
 	ASSERT_EQ(0, marklock_set_name(self->lock, "a\"b\\c\n\xff%s"));
-	EXPECT_STREQ("\"a\\\"b\\\\c\\x0a\\xff%s\": anonymous", describe(self->lock));
+	EXPECT_STREQ("\"a\\\"b\\\\c\\012\\377%s\": anonymous", describe(self->lock));
 	EXPECT_STREQ("anonymous", describe(self->lock + 1));
 
 	memset(name, 'x', sizeof(name) - 2);
@@ -222,7 +222,7 @@ TEST(class_and_epoch_of_a_held_bias)
 	ASSERT_EQ(0, actor_call(other, touch, &handed));
 	EXPECT_EQ(1, info_of(&held).epoch);
 	describe(&held);
-	EXPECT_TEXT("depth 1, class \"A\\x09B\", epoch 1");
+	EXPECT_TEXT("depth 1, class \"A\\011B\", epoch 1");
 }
 
 TEST(read_only_region)

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Limits give EAGAIN before the word is touched, and refused system calls change no promise. */
 #include <seccomp.h>
+#include <sys/syscall.h>
 #include <signal.h>
 
 #include "kselftest_harness.h"
+#include "base/tuning.h"
 #include "support/actor.h"
 #include "support/support.h"
 
@@ -50,7 +52,7 @@ TEST(short_lived_threads_use_up_no_slots)
 	}
 }
 
-#define CROWD 150
+#define CROWD ((int)ML_WATCHDOG_CROWD + 22)
 
 static int wait_for_a_death(marklock_t *lock)
 {
@@ -219,6 +221,11 @@ TEST_F(sandbox, revoking_a_live_bias_asks_for_a_barrier)
 	EXPECT_EQ(128 + SIGSYS, child_status(child));
 }
 
+static int try_futex_waitv(marklock_t *unused __attribute__((unused)))
+{
+	return syscall(SYS_futex_waitv, NULL, 0, 0, NULL, 0) ? errno : 0;
+}
+
 TEST_F(sandbox, without_futex_waitv_a_death_is_still_found)
 {
 	static marklock_t lock;
@@ -227,6 +234,7 @@ TEST_F(sandbox, without_futex_waitv_a_death_is_still_found)
 
 	filter_out(SCMP_SYS(futex_waitv), SCMP_ACT_ERRNO(EPERM));
 	ASSERT_EQ(0, actor_call(victim, marklock_enter, &lock));
+	ASSERT_EQ(EPERM, actor_call(next, try_futex_waitv, NULL));
 	ASSERT_EQ(ENTERING, actor_call(next, marklock_enter, &lock));
 	actor_kill(victim);
 	EXPECT_EQ(EOWNERDEAD, actor_result(next));

@@ -128,6 +128,7 @@ TEST_F(file, keeps_data_and_hashes)
 	EXPECT_EQ(MARKLOCK_OPEN_NEW, self->seen->how);
 	ASSERT_EQ(0, marklock_hash(&locks[0], &before));
 	ASSERT_EQ(0, touch(&locks[1]));
+	ASSERT_EQ(has_bias(region), info_of(&locks[1]).state == MARKLOCK_BIASED);
 	((char *)locks)[SIZE - 1] = 'z';
 	ASSERT_EQ(0, marklock_region_close(region));
 
@@ -142,10 +143,25 @@ TEST_F(file, keeps_data_and_hashes)
 	EXPECT_EQ(0, touch(&locks[1]));
 }
 
+static int note_address(const struct marklock_claim *claim, void *address)
+{
+	*(uint64_t *)address = claim->address;
+	return 0;
+}
+
 TEST_F(file, is_joined_at_another_address)
 {
 	pid_t holder = start_holder(self);
-	marklock_t *lock = marklock_region_data(open_file(self));
+	marklock_region_t *region;
+	marklock_t *lock;
+	uint64_t theirs = 0;
+
+	/* These take the addresses that the holder's mappings got. */
+	arena_open(true, SIZE, &lock);
+	region = open_file(self);
+	lock = marklock_region_data(region);
+	ASSERT_EQ(0, marklock_survey(region, note_address, &theirs));
+	ASSERT_TRUE(theirs && theirs != (uintptr_t)lock);
 
 	EXPECT_EQ(1, self->seen->calls);
 	EXPECT_EQ(EBUSY, marklock_try_enter(lock));

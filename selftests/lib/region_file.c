@@ -241,7 +241,7 @@ TEST_F_TIMEOUT(file, a_scribbled_region_gives_errors_and_no_fault, 600)
 }
 
 /* The C library keeps pointers in a robust mutex, and each slot has one. */
-TEST_F(file, a_scribbled_vigil_causes_no_wild_write)
+TEST_F(file, a_scribbled_robust_link_causes_no_wild_write)
 {
 	static uintptr_t target[8];
 

@@ -77,9 +77,10 @@ FIXTURE_TEARDOWN(survey)
 {
 }
 
-TEST_F(survey, a_bias_alone_is_no_claim)
+TEST_F(survey, a_former_holder_has_no_claim_even_with_a_bias)
 {
 	ASSERT_EQ(0, actor_call(self->a, touch, self->locks));
+	ASSERT_EQ(has_bias(self->region), info_of(self->locks).state == MARKLOCK_BIASED);
 	EXPECT_EQ(0, claims_in(self->region).count);
 	EXPECT_EQ(EINVAL, marklock_survey(self->region, NULL, NULL));
 }
@@ -139,6 +140,8 @@ TEST_F(survey, a_waiter_becomes_a_contender)
 TEST_F(survey, a_dead_holder_until_its_lock_is_recovered)
 {
 	pid_t tid = actor_tid(self->a);
+	const marklock_thread_t slot_mask = MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS);
+	marklock_thread_t slot = actor_identity(self->a) & slot_mask;
 	struct claims claims;
 
 	ASSERT_EQ(0, actor_call(self->a, marklock_enter, self->locks));
@@ -148,7 +151,9 @@ TEST_F(survey, a_dead_holder_until_its_lock_is_recovered)
 		ASSERT_EQ(1, claims.count);
 		EXPECT_EQ(tid, claims.at->thread.tid);
 		EXPECT_FALSE(claims.at->thread.alive);
-		actor_start(self->region, ACTOR_THREAD);
+		if (!reused)
+			ASSERT_EQ(slot, actor_identity(actor_start(self->region, ACTOR_THREAD)) &
+						slot_mask);
 	}
 
 	ASSERT_EQ(EOWNERDEAD, actor_call(self->b, marklock_enter, self->locks));

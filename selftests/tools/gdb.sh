@@ -41,7 +41,7 @@ each_kind_of_word() {
 	local word words=()
 
 	for word in 0 0x18 0x8205 0x04000e5264008285 0x1234567800000019 0x04000800 0x04000a00 \
-		0x0000002a04001c82 0x602 0x202 0x7f0000001003 7 0x101; do
+		0x8000012304000a00 0x0000002a04001c82 0x602 0x202 0x7f0000001003 7 0x101; do
 		words+=("(marklock_t)(unsigned long)$word")
 	done
 	diff - <(print_in "$PLANTED" -- "${words[@]}") <<-EOF
@@ -51,6 +51,7 @@ each_kind_of_word() {
 		<biased to slot 1 generation 1, class 65, epoch 1>
 		<unlocked, hash 0x12345678, age 3>
 		<thin, held by slot 1 generation 1>
+		<thin, bias revoked from slot 1 generation 1, which may hold it>
 		<thin, bias revoked from slot 1 generation 1, which may hold it>
 		<inflated, held by slot 3 generation 1, hash 0x2a>
 		<inflated, inconsistent>
@@ -87,14 +88,14 @@ holds_that_have_spilled() {
 
 hostile_names_stay_text() {
 	print_when_ready '-x stopped' 192
-	grep -F '<"i\x0a\x1b[2J \"'\''\\=%s\xff\xc3\xa9": biased to' "$tmp/printed"
+	grep -F '<"i\012\033[2J \"'\''\\=%s\377\303\251": biased to' "$tmp/printed"
 }
 
 a_stripped_library_leaves_the_words_fields() {
 	objcopy --strip-all "${BUILD:-build}/libmarklock.so.1" "$tmp/libmarklock.so.1"
 	print_in "$PLANTED" -ex "set environment LD_LIBRARY_PATH $tmp" -ex 'break announce_ready' \
 		-ex 'run stopped >/dev/null' -- '*(marklock_t *)(private_data + 64)' |
-		grep -xE '<inflated, bias revoked from slot [0-9]+ generation 1, which may hold it>'
+		grep -xE '<inflated, bias revoked from slot [0-9]+ generation 32, which may hold it>'
 }
 
 tmp=$(mktemp -d)

@@ -5,22 +5,20 @@ It only reads memory, so it works on a core file and runs nothing in a hung proc
 fields need nothing more. Names, IDs and depths come from the library's tables, and so need the
 library's debugging information. `print/r` shows the raw word.
 """
-import struct
-
 import gdb
 import gdb.printing
 
 # uapi/marklock/word.h
 THIN, UNLOCKED, INFLATED, MARKED, BIASED = 0, 1, 2, 3, 5
-REVOKED, TORN = 1, 3
+REVOKED, INCONSISTENT = 1, 3
 SLOT_BITS, THREAD_BITS = 15, 21
 AGE_MASK = 0x78
+STAMPED = 1 << 63
 
-# uapi/marklock/record.h and domain.h
+# uapi/marklock/record.h, slot.h and domain.h
 HOLDS = (1, 2, 3, 4)
 KEY_SPILLS, KEY_FLAGS = 8, 63
-RECORD = struct.Struct("<QII")
-NAME_ENTRY = struct.Struct("<Q56s")
+FIRST_SPILL_SIZE = 256
 LIFE_LIVE = 1
 STATE_WAITING, STATE_ENTERING = 1, 2
 FUTEX_OWNER_DIED = 0x40000000
@@ -42,11 +40,29 @@ def bytes_of(value):
     return read(value.address, value.type.sizeof)
 
 
+def length_of(array):
+    return array.type.sizeof // array.type.target().sizeof
+
+
+def entry_of(table, name, index):
+    """An entry of a struct ml_table of the struct @name."""
+    origin = table["origins"][(index | 1).bit_length() - 1]
+    return origin.cast(gdb.lookup_type("struct " + name).pointer())[index]
+
+
+def in_use(first, count, key):
+    """Those of @count structs from @first whose field @key is not 0. It reads them all at once."""
+    kind = first.type.target()
+    start, size = kind[key].bitpos // 8, kind[key].type.sizeof
+    raw = memoryview(read(first, count * kind.sizeof))[start:]
+    return (first[i] for i in range(count) if any(raw[i * kind.sizeof :][:size]))
+
+
 def quoted(raw):
     """Names come from users, and go to a terminal."""
     escapes = {ord('"'): '\\"', ord("\\"): "\\\\"}
     return '"%s"' % "".join(
-        escapes.get(byte, chr(byte) if 0x20 <= byte < 0x7F else "\\x%02x" % byte)
+        escapes.get(byte, chr(byte) if 0x20 <= byte < 0x7F else "\\%03o" % byte)
         for byte in raw.split(b"\0")[0]
     )
 
@@ -56,9 +72,9 @@ class Place:
 
     def __init__(self, address):
         self.domain = gdb.parse_and_eval("ml_private")
-        table = gdb.parse_and_eval("'lib/ranges.c'::current")
-        for i in range(int(table["count"]) if table else 0):
-            entry = table["ranges"][i]
+        ranges = gdb.parse_and_eval("'lib/thread/ranges.c'::ranges")
+        for i in range(int(gdb.parse_and_eval("'lib/thread/ranges.c'::nr_ranges"))):
+            entry = ranges[i]
             if int(entry["start"]) <= address < int(entry["end"]):
                 self.domain = entry["domain"].dereference()
         self.header = self.domain["header"].dereference()
@@ -75,26 +91,27 @@ class Place:
         return (address - int(origin)) % (1 << 8 * self.domain["origin"].type.sizeof)
 
     def name(self):
-        count = int(self.domain["format"]["max_names"]) if self.header["named"] else 0
-        entries = read(self.domain["names"], count * NAME_ENTRY.size) if count else b""
-        for key, name in NAME_ENTRY.iter_unpack(entries):
-            if key == self.offset + 1:
-                return quoted(name)
+        levels = 1 if self.domain["region"] else length_of(self.domain["names"])
+        for level in range(min(int(self.header["name_levels"]), levels)):
+            count = int(self.domain["format"]["max_names"]) >> 2 * (levels - 1 - level) or 1
+            for entry in in_use(self.domain["names"][level], count, "lock"):
+                if int(entry["lock"]) == self.offset + 1:
+                    return quoted(bytes_of(entry["name"]))
         return None
 
     def class_name(self, index):
         if index >= self.bounded("nr_classes", "max_classes"):
             return None
-        name = bytes_of(self.domain["classes"][index]["name"])
+        name = bytes_of(entry_of(self.domain["classes"], "marklock_class_entry", index)["name"])
         return quoted(name) if name[0] else None
 
     def slot(self, thread):
         index = field(thread, 0, SLOT_BITS)
-        return self.domain["slots"][index if index <= self.nr_slots else 0]
+        return entry_of(self.domain["slots"], "marklock_slot", index if index <= self.nr_slots else 0)
 
     @staticmethod
     def occupied(slot):
-        died = int(slot["vigil"]["word"]) & FUTEX_OWNER_DIED
+        died = int(slot["robust"]["word"]) & FUTEX_OWNER_DIED
         return int(slot["life"]) & 3 == LIFE_LIVE and not died
 
     @staticmethod
@@ -111,23 +128,24 @@ class Place:
 
     def depth(self, thread):
         slot = self.slot(thread)
-        spills = bool(slot["tainted"])
+        spills = bool(slot["retired"])
         if self.is_thread(slot["who"], thread):
-            for key, nested, _ in RECORD.iter_unpack(bytes_of(slot["records"])):
+            for record in in_use(slot["records"][0].address, length_of(slot["records"]), "key"):
+                key = int(record["key"])
                 offset = self.offset_at(place_of(key), slot["base"], slot["origin"])
                 if key & 7 in HOLDS and offset == self.offset:
-                    return nested + 1
+                    return int(record["nested"]) + 1
                 spills |= bool(key & KEY_SPILLS)
 
-        count = (4 ** self.bounded("nr_levels", "spill_levels") - 1) // 3 * 256 if spills else 0
-        records = read(self.domain["spill"], count * RECORD.size) if count else b""
-        for key, nested, owner in RECORD.iter_unpack(records):
-            if owner == thread and place_of(key) == self.offset and key & 7 in HOLDS:
-                return nested + 1
+        for level in range(self.bounded("nr_levels", "spill_levels") if spills else 0):
+            for record in in_use(self.domain["spill"][level], FIRST_SPILL_SIZE << 2 * level, "key"):
+                key = int(record["key"])
+                if place_of(key) == self.offset and key & 7 in HOLDS and record["thread"] == thread:
+                    return int(record["nested"]) + 1
         return 0
 
     def queued(self, state):
-        slots = (self.domain["slots"][i] for i in range(1, self.nr_slots + 1))
+        slots = (self.slot(i) for i in range(1, self.nr_slots + 1))
         return sum(
             1
             for slot in slots
@@ -168,9 +186,9 @@ def describe_unbiased(word, place):
         count = place and word & 7 == INFLATED and place.queued(state)
         if count:
             yield "%d %s" % (count, what)
-    if field(word, 32, 31):
+    if field(word, 32, 31) and not word & STAMPED:
         yield "hash %#x" % field(word, 32, 31)
-    if mode == TORN:
+    if mode == INCONSISTENT:
         yield "inconsistent"
     if mode == REVOKED and not holder:
         yield "unrecoverable"
