@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Limits give EAGAIN before the word is touched, and refused system calls change no promise. */
 #include <seccomp.h>
-#include <sys/syscall.h>
 #include <signal.h>
+#include <sys/syscall.h>
+
+/* First, since the harness leaves its ARRAY_SIZE alone. */
+#include "base/tuning.h"
 
 #include "kselftest_harness.h"
-#include "base/tuning.h"
 #include "support/actor.h"
 #include "support/support.h"
 
