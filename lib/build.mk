@@ -5,7 +5,7 @@ LIB_SRCS := $(filter-out lib/preload/%,$(wildcard lib/*/*.c))
 LIB_OBJS := $(LIB_SRCS:%.c=$(BUILD)/obj/%.o)
 
 # The library names its own headers by their layer, as in "base/base.h".
-ML_CPPFLAGS += -iquote lib
+ML_CPPFLAGS += -Ilib
 
 LIB_SONAME := libmarklock.so.1
 LIB_FILE := $(LIB_SONAME).$(VERSION)

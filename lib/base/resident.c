@@ -9,6 +9,7 @@
 #include "base/base.h"
 
 /* Of the object that this code is linked into. A static program has none. */
+/* NOLINTNEXTLINE(readability-redundant-declaration): <link.h> lacks the attributes */
 extern ElfW(Dyn) _DYNAMIC[] __attribute__((weak, visibility("hidden")));
 
 static bool can_be_unloaded(void)

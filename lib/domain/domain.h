@@ -143,7 +143,8 @@ static inline u32 ml_slot_number(const struct ml_domain *domain, const struct ma
 
 #define ml_for_each_slot(slot, domain)                                                  \
 	for (u32 number_ = 1, last_ = ml_nr_slots(domain); number_ <= last_; number_++) \
-		for (struct marklock_slot *slot = ml_slot(domain, number_); slot; (slot) = NULL)
+		for (struct marklock_slot * (slot) = ml_slot(domain, number_); (slot);  \
+		     (slot) = NULL)
 
 /* The bits of slots 64 * @group and up, of which one at least must exist. */
 static inline struct ml_queued_bits *ml_queued_bits(const struct ml_domain *domain, u32 group)

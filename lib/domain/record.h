@@ -83,9 +83,9 @@ static inline u32 ml_spill_levels(const struct ml_domain *domain)
 	return (u32)min_u64(load_acquire(&domain->header->nr_levels), domain->format.spill_levels);
 }
 
-#define ml_for_each_spilled(record, domain)                                    \
-	for (u32 level_ = 0; level_ < ml_spill_levels(domain); level_++)       \
-		for (struct marklock_record *record = (domain)->spill[level_]; \
+#define ml_for_each_spilled(record, domain)                                       \
+	for (u32 level_ = 0; level_ < ml_spill_levels(domain); level_++)          \
+		for (struct marklock_record * (record) = (domain)->spill[level_]; \
 		     (record) < (domain)->spill[level_] + ml_spill_size(level_); (record)++)
 
 typedef bool ml_record_fn(struct ml_member *member, u64 offset, struct marklock_record *record);

@@ -128,7 +128,7 @@ void ml_robust_stop(struct marklock_slot *slot)
 static bool belongs(const struct robust_list *link, const pthread_mutex_t *mutex, long futex_offset)
 {
 	return (const char *)link + futex_offset == (const char *)mutex + WORD_OFFSET &&
-	       futex_offset < 0 && sizeof(*link) - futex_offset <= sizeof(*mutex);
+	       futex_offset < 0 && sizeof(*link) - futex_offset <= sizeof(pthread_mutex_t);
 }
 
 /* Make the caller's @chain ready. Returns whether the kernel will follow it. */

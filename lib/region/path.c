@@ -107,8 +107,8 @@ static int open_or_create(const char *path, const struct marklock_region_options
 int ml_path_open(struct marklock_region *region, const char *path,
 		 const struct marklock_region_options *options)
 {
-	struct statfs file_system;
-	struct stat status;
+	struct statfs file_system = { 0 };
+	struct stat status = { 0 };
 	int fd, err = open_or_create(path, options, &fd);
 
 	if (err)

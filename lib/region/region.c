@@ -98,10 +98,11 @@ static struct marklock_region *region_new(const char *path, bool read_only)
 	return NULL;
 }
 
-static bool same_file(const struct marklock_region *one, const struct marklock_region *other)
+/* Whether @other is a different region that has the file of @region, and is not closed. */
+static bool same_file(const struct marklock_region *region, const struct marklock_region *other)
 {
-	return one != other && !one->domain.closed && one->device == other->device &&
-	       one->inode == other->inode;
+	return other != region && !other->domain.closed && other->device == region->device &&
+	       other->inode == region->inode;
 }
 
 /* Let go of the file of a region that is closed. Under regions_lock. */
@@ -114,7 +115,7 @@ static void region_release(struct marklock_region *region)
 	region->domain.closed = true;
 	/* Closing that descriptor has dropped every POSIX lock of the process on the file. */
 	for (struct marklock_region *other = regions; other; other = other->next) {
-		if (same_file(other, region) && other->opens && other->is_user)
+		if (same_file(region, other) && other->opens && other->is_user)
 			ml_filelock_set_active(other, true);
 	}
 	ml_domain_put(&region->domain);
@@ -207,7 +208,7 @@ static struct marklock_region *find_same(const struct marklock_region *like)
 
 	pthread_mutex_lock(&ml_threads_lock);
 	for (region = regions; region; region = region->next) {
-		if (same_file(region, like) && region->chosen &&
+		if (same_file(like, region) && region->chosen &&
 		    region->domain.read_only == like->domain.read_only)
 			break;
 	}
