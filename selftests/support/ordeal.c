@@ -21,13 +21,19 @@ static uint64_t cpu_time_us(pid_t tid)
 	return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
 }
 
-/* A rate needs an interval. A busy machine only lowers it. */
-void require_idle(const struct actor *actor)
+static bool idle_for_a_while(const struct actor *actor)
 {
 	uint64_t before = cpu_time_us(actor_tid(actor));
 
 	usleep(WATCH_US);
-	require(cpu_time_us(actor_tid(actor)) - before < WATCH_US / 8);
+	return cpu_time_us(actor_tid(actor)) - before < WATCH_US / 8;
+}
+
+/* A first sleep also tries its calls in a child, which in an emulator can fill one interval. */
+void require_idle(const struct actor *actor)
+{
+	for (int intervals = 1; !idle_for_a_while(actor); intervals++)
+		require(intervals < 3);
 }
 
 static void contend(struct actor *other, marklock_region_t *region, marklock_t *lock)
