@@ -7,11 +7,13 @@
 
 #include "backend/backend.h"
 
-static enum {
+enum {
 	UNREGISTERED,
 	REGISTERED,
 	REFUSED
-} registration;
+};
+
+static u32 registration;
 
 static long membarrier(int command)
 {

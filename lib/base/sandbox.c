@@ -26,6 +26,12 @@ enum origin {
 	ORIGIN_OPAQUE,	 /* perhaps filtered, and a further filter would not show */
 };
 
+enum verdict {
+	UNTRIED,
+	SPARED,
+	FATAL
+};
+
 /* Arguments with which each call does nothing, and which a filter cannot tell from real ones. */
 static const struct trial {
 	long number;
@@ -63,7 +69,7 @@ static enum origin read_origin(void)
 
 static enum origin origin(void)
 {
-	static enum origin found;
+	static u32 found;
 
 	if (unlikely(!load_relaxed(&found)))
 		store_relaxed(&found, read_origin());
@@ -118,11 +124,7 @@ static bool child_survives(const struct trial *trial)
 
 static bool inherited_filter_spares(enum ml_call call)
 {
-	static enum {
-		UNTRIED,
-		SPARED,
-		FATAL
-	} verdicts[ML_NR_CALLS];
+	static u32 verdicts[ML_NR_CALLS];
 
 	if (unlikely(!load_relaxed(&verdicts[call])))
 		store_relaxed(&verdicts[call], child_survives(&trials[call]) ? SPARED : FATAL);
