@@ -22,10 +22,16 @@ static inline u64 *ml_prototype_at(const struct ml_domain *domain, u32 class)
 /* A word can name a class that does not exist. Its prototype is 0, which counts as revoked. */
 static inline u64 ml_prototype(const struct ml_domain *domain, u32 class)
 {
-	uintptr_t origin = ml_table_origin(&domain->prototypes, class);
+	uintptr_t origin = domain->prototypes.origins[0];
 
+	/* A lock's first use comes here, so the first segment is not looked up. */
+	if (unlikely(class >= ML_FIRST_SEGMENT / sizeof(u64))) {
+		origin = ml_table_origin(&domain->prototypes, class);
+		if (!origin)
+			return 0;
+	}
 	/* Pairs with the compare-and-swap in class_finish(). */
-	return likely(origin) ? load_acquire((u64 *)(origin + class * sizeof(u64))) : 0;
+	return load_acquire((u64 *)origin + class);
 }
 
 /* @class must be below ml_nr_classes(). */

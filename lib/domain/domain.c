@@ -5,9 +5,6 @@
 #include "base/memory.h"
 #include "domain/class.h"
 
-/* A private table begins with about this much memory. */
-#define FIRST_SEGMENT 8192U
-
 /* These sizes are the region format, on every ABI. */
 static_assert(sizeof(marklock_t) == 8, "mark word");
 static_assert(_Alignof(marklock_t) == 8, "mark word");
@@ -104,7 +101,7 @@ int ml_commit_entry(const struct ml_domain *domain, const struct ml_table *table
 	if (domain->region)
 		return domain->ops->commit(domain, (char *)table->origins[0] + index * size, size);
 	return ml_table_grow((struct ml_table *)table, size,
-			     ml_table_segment(FIRST_SEGMENT / (u32)size), index);
+			     ml_table_segment(ML_FIRST_SEGMENT / (u32)size), index);
 }
 
 /* Give @size bytes to a level of a hash table. @level is the address of @domain's pointer to it. */

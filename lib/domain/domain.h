@@ -16,6 +16,9 @@
 /* Private memory's hash tables have this many levels, each four times the last. A region's have one. */
 #define ML_MAX_LEVELS 5U
 
+/* A private table begins with about this much memory. */
+#define ML_FIRST_SEGMENT 8192U
+
 /* By the hash of a lock or a wait set: a bit for each of 64 slots that is blocked on it. */
 struct ml_queued_bits {
 	u64 buckets[MARKLOCK_BUCKETS];

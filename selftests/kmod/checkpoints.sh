@@ -15,7 +15,8 @@ checkpoint() {
 	dir=$(mktemp -d -p "$tmp")
 	setsid "$PROGRAM" "$dir/region" "$1" </dev/null &>"$dir/said" &
 	pid=$!
-	eventually grep -q ready "$dir/said"
+	trap 'kill -KILL "$pid" 2>/dev/null || true' EXIT
+	eventually grep -qs ready "$dir/said"
 	criu dump --file-locks -t "$pid" -D "$dir"
 	wait "$pid" 2>/dev/null || true
 }

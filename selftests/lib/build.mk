@@ -8,7 +8,7 @@ PRODUCTS += checked
 
 # These run on the library as it is installed. They count or step through its instructions, or
 # scribble on a region's tables, which then break the invariants by design.
-UNCHECKED := fast_path every_instruction forward region_file
+UNCHECKED := fast_path every_instruction format1 forward open_and_close region_file
 CHECKED_PROGS := $(filter-out $(UNCHECKED:%=$(BUILD)/selftests/%), \
 	$(TEST_C_PROGS) $(TEST_CXX_PROGS) $(REPLAY))
 

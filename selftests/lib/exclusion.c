@@ -4,6 +4,7 @@
 #include <kselftest_harness.h>
 #include <pthread.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "support/host.h"
@@ -11,6 +12,10 @@
 #define TABLES	     "/dev/shm/tables"
 #define OTHER_TABLES "/dev/shm/other"
 #define SIZE	     4096
+
+#ifndef SYS_process_mrelease
+#define SYS_process_mrelease 448
+#endif
 
 enum hold {
 	FRESH, /* biased, where a region has biases */
@@ -259,9 +264,8 @@ TEST(a_death_is_found_after_process_mrelease)
 		int pidfd = (int)syscall(SYS_pidfd_open, holder, 0);
 		marklock_t *lock = open_lock();
 
-		/* The holder cannot run before its memory has gone, unless it has a CPU of its own. */
-		ASSERT_EQ(0, sched_setscheduler(holder, SCHED_IDLE, &(struct sched_param){ 0 }) &&
-				     errno != ENOSYS);
+		/* So that its memory mostly goes before it runs. */
+		ASSERT_EQ(0, setpriority(PRIO_PROCESS, holder, 19));
 		ASSERT_EQ(0, kill(holder, SIGKILL));
 		ASSERT_TRUE(!syscall(SYS_process_mrelease, pidfd, 0) || errno == ESRCH);
 		ASSERT_EQ(EOWNERDEAD, marklock_enter(lock));

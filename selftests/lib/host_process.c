@@ -167,9 +167,8 @@ TEST_F(daemon, locks_and_recovers_and_keeps_its_files)
 	EXPECT_EQ(MARKLOCK_OPEN_REOPENED, open_and_tell(PATH, options, &region));
 }
 
-static void *outlive_main(void *main_thread)
+static void *outlive_main(void *arg UNUSED)
 {
-	require(!pthread_join(*(pthread_t *)main_thread, NULL));
 	AWAIT(access("/proc/self/exe", F_OK));
 	require(!touch(&private_lock));
 	open_region();
@@ -178,10 +177,9 @@ static void *outlive_main(void *main_thread)
 
 static void end_main(void *arg UNUSED)
 {
-	static pthread_t main_thread, thread;
+	pthread_t thread;
 
-	main_thread = pthread_self();
-	require(!pthread_create(&thread, NULL, outlive_main, &main_thread));
+	require(!pthread_create(&thread, NULL, outlive_main, NULL));
 	pthread_exit(NULL);
 }
 

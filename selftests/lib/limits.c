@@ -225,7 +225,8 @@ TEST_F(sandbox, revoking_a_live_bias_asks_for_a_barrier)
 
 static int try_futex_waitv(marklock_t *unused __attribute__((unused)))
 {
-	return syscall(SYS_futex_waitv, NULL, 0, 0, NULL, 0) ? errno : 0;
+	return syscall(seccomp_syscall_resolve_name("futex_waitv"), NULL, 0, 0, NULL, 0) ? errno :
+											   0;
 }
 
 TEST_F(sandbox, without_futex_waitv_a_death_is_still_found)
