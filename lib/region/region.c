@@ -201,19 +201,19 @@ static bool opening_elsewhere(const struct marklock_region *region)
 	return region->opening && !pthread_equal(region->opener, pthread_self());
 }
 
-/* The region that the process has, or is opening, for the file of @like; or NULL. */
-static struct marklock_region *find_same(const struct marklock_region *like)
+/* The region that the process has, or is opening, for the file of @region; or NULL. */
+static struct marklock_region *find_same(const struct marklock_region *region)
 {
-	struct marklock_region *region;
+	struct marklock_region *other;
 
 	pthread_mutex_lock(&ml_threads_lock);
-	for (region = regions; region; region = region->next) {
-		if (same_file(like, region) && region->chosen &&
-		    region->domain.read_only == like->domain.read_only)
+	for (other = regions; other; other = other->next) {
+		if (same_file(region, other) && other->chosen &&
+		    other->domain.read_only == region->domain.read_only)
 			break;
 	}
 	pthread_mutex_unlock(&ml_threads_lock);
-	return region;
+	return other;
 }
 
 /* A thread has one identity in a file, so a second open gives the first handle. */

@@ -218,6 +218,7 @@ TEST_F_TIMEOUT(host, a_thread_takes_a_few_kib, 300)
 	pthread_t thread;
 	long before;
 
+	require(count);
 	pthread_attr_init(&attr);
 	pthread_attr_setstacksize(&attr, STACK_SIZE);
 	pthread_barrier_init(&barrier, NULL, count + 1);
@@ -413,7 +414,7 @@ TEST_F(host, the_programs_robust_mutexes_still_work)
 {
 	pthread_mutexattr_t attr;
 
-	mutexes = shared_memory(5 * sizeof(*mutexes));
+	mutexes = shared_memory(5 * sizeof(pthread_mutex_t));
 	pthread_mutexattr_init(&attr);
 	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
