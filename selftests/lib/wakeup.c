@@ -8,6 +8,7 @@
 #include "support/step.h"
 
 #define WATCHDOG_NS 50000000ULL
+#define BRIEF_MS    10
 #define RACES	    20000U
 
 static int wait_and_exit(marklock_t *lock)
@@ -54,21 +55,72 @@ TEST_F(one_lock, a_waiter_wakes_before_its_watchdog)
 
 static int enter_briefly(marklock_t *lock)
 {
-	struct timespec soon = after_ms(CLOCK_MONOTONIC, 20);
+	struct timespec soon = after_ms(CLOCK_MONOTONIC, BRIEF_MS);
 
 	return marklock_enter_until(lock, &soon) ?: marklock_exit(lock);
 }
 
-/* The second sleeps because the first is ahead of it, and so has asked nothing of the holder. */
-TEST_F(one_lock, a_contender_that_gives_up_leaves_none_stranded)
+static void hold_up(void *gate)
 {
-	struct actor *first = new_actor(self), *second = new_actor(self);
+	AWAIT(!*(atomic_bool *)gate);
+}
 
+/* The first is woken, overtaken, and out of time. The new holder knows nothing of the second. */
+TEST_F(one_lock, a_successor_that_gives_up_wakes_the_next)
+{
+	static struct marklock_hooks hooks = { .after = hold_up };
+	atomic_bool *gate = shared_memory(sizeof(*gate));
+	struct actor *first, *second;
+	uint64_t late;
+	int result;
+
+	hooks.arg = gate;
+	marklock_set_hooks(&hooks);
+	first = new_actor(self);
+	second = new_actor(self);
 	ASSERT_EQ(0, marklock_enter(self->lock));
-	actor_call(first, enter_briefly, self->lock);
-	ASSERT_EQ(ENTERING, actor_call(second, touch, self->lock));
+	/* A thread's first contention is sampled by an exit request, which would wake somebody too. */
+	actor_begin(first, enter_briefly, self->lock);
 	ASSERT_EQ(ETIMEDOUT, actor_result(first));
-	ASSERT_EQ(0, marklock_exit(self->lock) ?: actor_result(second));
+	actor_call(first, enter_briefly, self->lock);
+	late = now_ns() + BRIEF_MS * 1000000ULL;
+	ASSERT_EQ(ENTERING, actor_call(second, touch, self->lock));
+
+	*gate = true;
+	ASSERT_EQ(0, marklock_exit(self->lock));
+	result = marklock_try_enter(self->lock);
+	AWAIT(now_ns() > late);
+	*gate = false;
+	actor_result(first);
+	/* On a loaded machine one of them may have been awake, and so not overtaken. */
+	ASSERT_TRUE(result == EBUSY || !marklock_exit(self->lock));
+	EXPECT_EQ(0, actor_result(second));
+	EXPECT_EQ(0, stats_of(self->region).rescues);
+}
+
+static int wait_for_interrupt(marklock_t *lock)
+{
+	int err = marklock_enter(lock) ?: marklock_wait_interruptible(lock, NULL);
+
+	return marklock_exit(lock) ?: err;
+}
+
+/* No exit follows, so the interrupt itself has to wake it. */
+TEST_F(one_lock, an_interrupted_waiter_wakes_before_its_watchdog)
+{
+	struct actor *waiter = new_actor(self);
+	bool early = false;
+
+	for (int i = 0; i < 50 && !early; i++) {
+		uint64_t start = now_ns();
+
+		ASSERT_EQ(WAITING, actor_call(waiter, wait_for_interrupt, self->lock));
+		AWAIT(in_kernel_sleep(actor_tid(waiter)));
+		ASSERT_EQ(0, marklock_interrupt(self->region, actor_identity(waiter)));
+		ASSERT_EQ(EINTR, actor_result(waiter));
+		early = now_ns() - start < WATCHDOG_NS;
+	}
+	EXPECT_TRUE(early);
 	EXPECT_EQ(0, stats_of(self->region).rescues);
 }
 
