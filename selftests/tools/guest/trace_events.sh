@@ -93,6 +93,7 @@ each_probe_has_fired() {
 		$usdt:rebias { printf(\"%d rebias %d\n\", tid, arg0) }
 		$usdt:bulk_revoke { printf(\"%d bulk_revoke %d\n\", tid, arg0) }
 		$usdt:recover { printf(\"%d recover 0x%lx %d %d\n\", tid, arg0, arg1, arg2) }
+		$usdt:rescue { printf(\"%d rescue 0x%lx\n\", tid, arg0) }
 		$usdt:park { printf(\"%d park 0x%lx %d %lu\n\", tid, arg0, arg1, arg2) }
 		$usdt:unpark { printf(\"%d unpark 0x%lx %d %lu\n\", tid, arg0, arg1, arg2) }
 		interval:ms:500 { printf(\"attached\n\") }" >"$probes" 2>&1 &
@@ -135,6 +136,7 @@ probes_with_the_module() {
 
 probes_with_futexes_and_no_module() {
 	check_probes futex
+	shows "$probes" "^$mourner_tid rescue $tomb_address$" 1
 }
 
 tap_run each_tracepoint_has_fired attach_and_detach contention wait_and_notify revocations death \

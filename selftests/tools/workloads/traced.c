@@ -215,6 +215,33 @@ static void recover(void)
 	require(marklock_enter(ledger.word) == EOWNERDEAD);
 }
 
+static void mourn(struct task *task)
+{
+	require(!marklock_enter(task->wants.word));
+	require(marklock_wait(task->wants.word) == EOWNERDEAD);
+	require(!marklock_consistent(task->wants.word) && !marklock_exit(task->wants.word));
+}
+
+/*
+ * On futexes, only its timer tells a waiter that a later holder has died. If the timer fires while
+ * that holder still lives, the waiter watches it instead, and this tries again.
+ */
+static void rescue(void)
+{
+	struct planted_lock tomb = plant_lock("tomb");
+
+	while (!stats_of(NULL).rescues) {
+		struct task *mourner = task_start((struct task){ "mourner", mourn, .wants = tomb });
+		struct task *late;
+
+		task_block(mourner);
+		late = task_start((struct task){ "late", leave_holding, .holds = tomb });
+		task_go(late);
+		task_join(late);
+		task_join(mourner);
+	}
+}
+
 static void events(void)
 {
 	struct planted_lock door = plant_lock("door"), bell = plant_lock("bell");
@@ -228,6 +255,8 @@ static void events(void)
 	run_spells((struct task){ "knocker", traced_knock, .wants = door }, 2);
 	run_spells((struct task){ "listener", traced_listen, .wants = bell }, 2);
 	require(!marklock_deflate(door.word));
+	if (!strcmp(marklock_backend(), "futex"))
+		rescue();
 	recover();
 }
 
