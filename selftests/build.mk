@@ -113,8 +113,10 @@ test-vm: all selftests $(CACHE)/kmod/$(KERNEL)/marklock.ko | need-vm
 
 # The programs that run on the host and in guests alike, but for:
 #   fast_path           counts instructions, and forbids the system calls that a sanitizer makes
-#   every_instruction   single-steps, and would step through each of the sanitizers' checks
-UNSANITIZABLE := lib/fast_path stress/every_instruction
+#   host_process        limits the address space, of which AddressSanitizer needs terabytes
+#   the others          single-step, and would step through each of the sanitizers' checks
+UNSANITIZABLE := lib/fast_path lib/host_process lib/format1 stress/every_instruction \
+	stress/open_and_close
 SANITIZED := $(filter-out $(UNSANITIZABLE),$(filter $(call programs_on,guest),$(call programs_on,host)))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Tests end threads by the bare system call, which leaves AddressSanitizer's thread-specific data
