@@ -37,8 +37,11 @@ static void domain_start(void)
 	ml_private.format.max_names = 1;
 	ml_private.format.spill_levels = 1;
 
-	/* A bad MARKLOCK_BACKEND gets its message, and the program its locks all the same. */
-	if (ml_backend_choose(MARKLOCK_BACKEND_NONE, &ml_private)) {
+	/*
+	 * A bad MARKLOCK_BACKEND gets its message, and the program its locks all the same. A filter of
+	 * the program's own may kill for opening the device, whatever that setting asks for.
+	 */
+	if (ml_sandbox_tightened() || ml_backend_choose(MARKLOCK_BACKEND_NONE, &ml_private)) {
 		ml_private.backend = &ml_futex_backend;
 		ml_private.has_barrier = ml_membarrier_works();
 	}

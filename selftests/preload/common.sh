@@ -81,6 +81,8 @@ survives_seccomp_filters() {
 			2>"$tmp/err"
 		grep -q 'most contended mutexes, 10 of 100[01]' "$tmp/err"
 	done
+	MARKLOCK_BACKEND=module LD_PRELOAD=$BUILD/libmarklock-preload.so \
+		"$PROGRAMS-probe" on_marklock kill_for_all_else play block
 	probes refuse_unusual exec on_marklock play block
 	probes kill_for_unusual exec on_marklock play block
 }
