@@ -16,6 +16,9 @@
 /* Private memory's hash tables have this many levels, each four times the last. A region's have one. */
 #define ML_MAX_LEVELS 5U
 
+/* A private table begins with about this much memory. */
+#define ML_FIRST_SEGMENT 8192U
+
 /* By the hash of a lock or a wait set: a bit for each of 64 slots that is blocked on it. */
 struct ml_queued_bits {
 	u64 buckets[MARKLOCK_BUCKETS];
@@ -143,7 +146,8 @@ static inline u32 ml_slot_number(const struct ml_domain *domain, const struct ma
 
 #define ml_for_each_slot(slot, domain)                                                  \
 	for (u32 number_ = 1, last_ = ml_nr_slots(domain); number_ <= last_; number_++) \
-		for (struct marklock_slot *slot = ml_slot(domain, number_); slot; (slot) = NULL)
+		for (struct marklock_slot * (slot) = ml_slot(domain, number_); (slot);  \
+		     (slot) = NULL)
 
 /* The bits of slots 64 * @group and up, of which one at least must exist. */
 static inline struct ml_queued_bits *ml_queued_bits(const struct ml_domain *domain, u32 group)

@@ -29,7 +29,7 @@ static const struct {
 
 /* There a mapping holds the very description that was mapped. On overlayfs it holds another. */
 static const u32 pinning[] = {
-	TMPFS_MAGIC,	 RAMFS_MAGIC,	    HUGETLBFS_MAGIC,  EXT4_SUPER_MAGIC,
+	TMPFS_MAGIC,	 RAMFS_MAGIC,	    EXT4_SUPER_MAGIC,
 	XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
 };
 
@@ -107,8 +107,8 @@ static int open_or_create(const char *path, const struct marklock_region_options
 int ml_path_open(struct marklock_region *region, const char *path,
 		 const struct marklock_region_options *options)
 {
-	struct statfs file_system;
-	struct stat status;
+	struct statfs file_system = { 0 };
+	struct stat status = { 0 };
 	int fd, err = open_or_create(path, options, &fd);
 
 	if (err)

@@ -36,9 +36,17 @@ static void change_phase(struct marklock_header *header, u32 from, u32 to)
 		msync(header, sizeof(*header), MS_SYNC);
 }
 
-/* Every thread is proven gone, so none is still on its way out of a slot, or into one. */
-static void bury_all(const struct ml_domain *domain)
+/* Declare the last users' threads dead, and free the slots that they were leaving or claiming. */
+static void bury_all(const struct marklock_region *region)
 {
+	const struct ml_domain *domain = &region->domain;
+
+	/* Here a process that has closed its descriptors may be claiming a slot right now. */
+	if (!region->pins_hold &&
+	    !ml_place_differs(&domain->header->place, &region->process.place)) {
+		ml_slots_sweep(domain);
+		return;
+	}
 	ml_for_each_slot(slot, domain) {
 		ml_slot_declare_dead(domain, slot, ml_identity(domain, slot));
 		if (slot->robust.word || slot->claimer) {
@@ -48,22 +56,35 @@ static void bury_all(const struct ml_domain *domain)
 	}
 }
 
+/* Where file locks go with the descriptors, a first opener can overlook an idle process. */
+static int change_backend(const struct ml_domain *domain)
+{
+	u32 old = load_relaxed(&domain->header->backend);
+
+	store_relaxed(&domain->header->backend, domain->backend->id);
+	/* Pairs with the fence in occupy(): that thread sees the change, or shows here. */
+	full_fence();
+	if (old == domain->backend->id || !ml_region_has_threads(domain))
+		return 0;
+	store_relaxed(&domain->header->backend, old);
+	return ml_fail(EAGAIN, "a process on another back end has just begun to use the region");
+}
+
 /* Take over what the last users left. Returns what to tell the callback. */
 static enum marklock_opening take_over(struct marklock_region *region)
 {
 	struct marklock_header *header = region->domain.header;
 	const struct marklock_place *here = &region->process.place;
 
-	bury_all(&region->domain);
+	bury_all(region);
 	if (header->phase == MARKLOCK_PHASE_OPEN)
 		header->owed |= MARKLOCK_OWED_REPAIR;
 	/* In a copy or after a power loss, a word and its record may be of different moments. */
-	if (header->owed && (!here->boot || ml_place_differs(&header->place, here)))
+	if (header->owed && ml_place_differs(&header->place, here))
 		header->unrecorded |= ML_REGION_GENERATIONS;
 
 	header->place = *here;
 	header->data_key = region->data_key;
-	header->backend = region->domain.backend->id;
 	header->backend_flags = 0;
 	change_phase(header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
 
@@ -77,11 +98,13 @@ int ml_phase_first_open(struct marklock_region *region,
 			const struct marklock_region_options *options)
 {
 	struct marklock_header *header = region->domain.header;
-	enum marklock_opening how = take_over(region);
+	int err = change_backend(&region->domain);
+	enum marklock_opening how;
 
+	if (err)
+		return err;
+	how = take_over(region);
 	if (options->first_open) {
-		int err;
-
 		header->owed |= MARKLOCK_OWED_FINISH;
 		err = options->first_open(region, how, options->arg);
 		if (err) {
@@ -102,7 +125,7 @@ int ml_phase_join(struct ml_domain *domain)
 {
 	u32 backend = load_relaxed(&domain->header->backend);
 
-	/* Where file locks go with the descriptors, a first opener can overlook an idle process. */
+	/* See change_backend(). */
 	if (backend != domain->backend->id &&
 	    (backend == MARKLOCK_BACKEND_FUTEX || backend == MARKLOCK_BACKEND_MODULE))
 		return ml_fail(
