@@ -11,6 +11,7 @@
 #define PARK_FLAGS                                                                                 \
 	(MARKLOCK_PARK_WAIT | MARKLOCK_PARK_TIMED | MARKLOCK_PARK_BRIEF | MARKLOCK_PARK_REALTIME | \
 	 MARKLOCK_PARK_NO_SLEEP | MARKLOCK_PARK_NO_QUEUE)
+#define WAKE_FLAGS   (MARKLOCK_WAKE_THREAD | MARKLOCK_WAKE_ANYWHERE)
 #define NOTIFY_FLAGS (MARKLOCK_NOTIFY_ALL | MARKLOCK_NOTIFY_DEFERRED | MARKLOCK_NOTIFY_HELD)
 
 static bool address_fits(u64 address)
@@ -96,14 +97,16 @@ static int do_wake(struct ml_member *member, struct marklock_wake *args, void __
 	bool by_thread = args->flags & MARKLOCK_WAKE_THREAD;
 	int err = 0;
 
-	if ((args->flags & ~MARKLOCK_WAKE_THREAD) || args->padding || !bound_valid(&args->before))
+	if ((args->flags & ~(by_thread ? WAKE_FLAGS : 0)) || args->padding ||
+	    !bound_valid(&args->before))
 		return -EINVAL;
 	if (by_thread ? args->lock || args->before.ticket || !args->thread : args->thread != 0)
 		return -EINVAL;
 
 	if (!by_thread)
 		err = ml_wake(member, args->lock, &args->before, &args->thread);
-	else if (!ml_wake_thread(member->domain, args->thread))
+	else if (!ml_wake_thread(member->domain, args->thread,
+				 args->flags & MARKLOCK_WAKE_ANYWHERE))
 		args->thread = 0;
 	if (err)
 		return err;

@@ -4,7 +4,8 @@
 
 #include "internal.h"
 
-#define WATCH_INTERVAL_MS 50
+#define WATCH_INTERVAL_MS  50
+#define PATROL_INTERVAL_MS 200
 
 static struct workqueue_struct *workers;
 
@@ -13,10 +14,11 @@ static DEFINE_SPINLOCK(domains_lock);
 static struct rb_root domains = RB_ROOT;
 static u64 last_id;
 
+/* An RCU reader that has a member may read its domain's id. */
 static void domain_free(struct ml_domain *domain)
 {
 	kfree(domain->buckets);
-	kfree(domain);
+	kfree_rcu(domain, rcu);
 }
 
 /* Drop a reference that keeps only the structure alive, such as that of ml_domain_next(). */
@@ -66,8 +68,8 @@ struct ml_domain *ml_domain_next(struct ml_domain *previous)
 	return domain;
 }
 
-static struct ml_domain *domain_create(const struct ml_domain_key *key, work_func_t alert,
-				       work_func_t watch)
+static struct ml_domain *domain_create(const struct ml_domain_key *key,
+				       const struct ml_domain_workers *functions)
 {
 	struct ml_domain *domain = kzalloc(sizeof(*domain), GFP_KERNEL_ACCOUNT);
 	unsigned int i;
@@ -84,19 +86,21 @@ static struct ml_domain *domain_create(const struct ml_domain_key *key, work_fun
 
 	domain->key = *key;
 	refcount_set(&domain->refs, 1);
-	INIT_WORK(&domain->alert, alert);
-	INIT_DELAYED_WORK(&domain->watch, watch);
+	INIT_WORK(&domain->alert, functions->alert);
+	INIT_DELAYED_WORK(&domain->watch, functions->watch);
+	INIT_DELAYED_WORK(&domain->patrol, functions->patrol);
+	domain->tracer_came_at = READ_ONCE(ml_tracer_came_at);
 	spin_lock_init(&domain->lock);
 	seqcount_spinlock_init(&domain->members_seq, &domain->lock);
 	return domain;
 }
 
 /*
- * Find or create the domain with @key, and count one more user of it. @alert and @watch are the
- * functions of a new domain's work items. Returns NULL if there is no memory.
+ * Find or create the domain with @key, and count one more user of it. A new domain's work items
+ * get @functions. Returns NULL if there is no memory.
  */
-struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert,
-				work_func_t watch)
+struct ml_domain *ml_domain_get(const struct ml_domain_key *key,
+				const struct ml_domain_workers *functions)
 {
 	struct ml_domain *domain, *new;
 	struct rb_node *old;
@@ -109,7 +113,7 @@ struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t ale
 	if (domain)
 		return domain;
 
-	new = domain_create(key, alert, watch);
+	new = domain_create(key, functions);
 	if (!new)
 		return NULL;
 
@@ -275,6 +279,7 @@ int ml_domain_add(struct ml_member *member)
 	rb_insert_color(&member->by_id, &domain->members);
 	write_seqcount_end(&domain->members_seq);
 	domain->nr_members++;
+	member->deaths = domain->deaths;
 	return 0;
 }
 
@@ -290,7 +295,11 @@ void ml_domain_remove(struct ml_member *member)
 	write_seqcount_end(&domain->members_seq);
 
 	/* Only members keep the module loaded, so no timer may outlast them. */
-	if (!--domain->nr_members && cancel_delayed_work(&domain->watch))
+	if (--domain->nr_members)
+		return;
+	if (cancel_delayed_work(&domain->watch))
+		refcount_dec(&domain->refs);
+	if (cancel_delayed_work(&domain->patrol))
 		refcount_dec(&domain->refs);
 }
 
@@ -302,12 +311,12 @@ void ml_domain_alert_later(struct ml_domain *domain)
 		refcount_dec(&domain->refs);
 }
 
-static void start_watch(struct ml_domain *domain)
+static void start_timer(struct ml_domain *domain, struct delayed_work *work, unsigned int ms)
 {
-	if (delayed_work_pending(&domain->watch))
+	if (delayed_work_pending(work))
 		return;
 	refcount_inc(&domain->refs);
-	if (!queue_delayed_work(workers, &domain->watch, msecs_to_jiffies(WATCH_INTERVAL_MS)))
+	if (!queue_delayed_work(workers, work, msecs_to_jiffies(ms)))
 		refcount_dec(&domain->refs);
 }
 
@@ -325,7 +334,7 @@ void ml_domain_keep_watching(struct ml_domain *domain, const struct ml_bucket *b
 void ml_domain_watch(struct ml_domain *domain, const struct ml_bucket *bucket)
 {
 	ml_domain_keep_watching(domain, bucket);
-	start_watch(domain);
+	start_timer(domain, &domain->watch, WATCH_INTERVAL_MS);
 }
 
 /* At the end of a run of domain->watch, have another follow if there is anything to watch. */
@@ -333,7 +342,22 @@ void ml_domain_watch_again(struct ml_domain *domain)
 {
 	spin_lock(&domain->lock);
 	if (domain->nr_members && !bitmap_empty(domain->watched, MARKLOCK_BUCKETS))
-		start_watch(domain);
+		start_timer(domain, &domain->watch, WATCH_INTERVAL_MS);
+	spin_unlock(&domain->lock);
+}
+
+/* The caller, a member, has put a sleeper in a queue whose bucket it has locked. */
+void ml_domain_patrol(struct ml_domain *domain)
+{
+	start_timer(domain, &domain->patrol, PATROL_INTERVAL_MS);
+}
+
+/* At the end of a run of domain->patrol that found a sleeper, have another follow. */
+void ml_domain_patrol_again(struct ml_domain *domain)
+{
+	spin_lock(&domain->lock);
+	if (domain->nr_members)
+		ml_domain_patrol(domain);
 	spin_unlock(&domain->lock);
 }
 

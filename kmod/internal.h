@@ -13,8 +13,9 @@
  *	device.c					the ioctls
  *	task.c		handshake.c	proc.c
  *	member.c			deadlock.c
- *	park.c	 wake.c	  alert.c	snapshot.c	watch.c
- *	queue.c	 tables.c		peek.c
+ *	park.c	 wake.c	  alert.c	snapshot.c	watch.c	 patrol.c
+ *	tables.c	  walk.c	peek.c
+ *	queue.c
  *	domain.c
  *	stats.c, trace.c
  *
@@ -64,8 +65,14 @@ struct ml_domain {
 	atomic_t nr_queues;
 	struct work_struct alert;
 	struct delayed_work watch;
+	struct delayed_work patrol;
+	struct rcu_head rcu;
 	/* The buckets that may have sleepers in entry queues. Cleared under the bucket's lock. */
 	DECLARE_BITMAP(watched, MARKLOCK_BUCKETS);
+
+	/* Only @patrol uses these. */
+	unsigned int blind_patrols;   /* in a row, that could not read the header */
+	unsigned long tracer_came_at; /* the last tracer that it has seen to */
 
 	/* Under domains_lock. */
 	unsigned int users; /* each is a member, which pins key.object */
@@ -75,6 +82,14 @@ struct ml_domain {
 	seqcount_spinlock_t members_seq;
 	struct rb_root members; /* by short id, then id; also searched under RCU */
 	unsigned int nr_members;
+	unsigned int deaths; /* also read with no lock */
+};
+
+/* The functions of a domain's work items, which lie in the files above domain.c. */
+struct ml_domain_workers {
+	work_func_t alert;
+	work_func_t watch;
+	work_func_t patrol;
 };
 
 /*
@@ -91,7 +106,6 @@ struct ml_queue {
 	struct rb_node node;
 	struct rb_root asleep; /* in PARK; by place */
 	struct rb_root awake;
-	bool alerted;		  /* there has been a death, and nobody was asleep to be told */
 	bool suspect;		  /* the watch's last look found a stall */
 	unsigned int blind_looks; /* in a row, that could not tell */
 
@@ -122,9 +136,16 @@ struct ml_blocking {
 	bool brief;   /* it will soon give up, and so is no part of a deadlock */
 };
 
+/* How to wake a task in whichever domain it sleeps. It outlasts the task's members. */
+struct ml_bell {
+	struct ml_member __rcu *parking; /* the member whose PARK may sleep, or NULL */
+	bool rung;			 /* until a PARK has returned CHANGED for it */
+};
+
 /* A task in a domain. Only that task frees it, so it needs no reference while the task calls. */
 struct ml_member {
 	struct task_struct *task;
+	struct ml_bell *bell;
 	struct ml_domain *domain;
 	u64 id; /* chosen by the library */
 	/* User addresses, as ATTACH gave them. */
@@ -141,7 +162,8 @@ struct ml_member {
 	struct ml_queue *spare;
 	struct rb_node by_domain;
 	u64 parked_at;
-	bool counted; /* @blocking is in the totals of @monitor */
+	unsigned int deaths; /* domain->deaths when it joined, or was last told of one */
+	bool counted;	     /* @blocking is in the totals of @monitor */
 
 	/* Under domain->lock. */
 	struct rb_node by_id;
@@ -171,6 +193,15 @@ struct ml_wakeups {
 	unsigned int count;
 	struct task_struct *tasks[ML_BATCH];
 };
+
+/* What a walk over queues does after a visit. */
+enum ml_step {
+	ML_NEXT,
+	ML_AGAIN,
+	ML_STOP,
+};
+
+typedef enum ml_step (*ml_visit_t)(struct ml_queue *queue, struct ml_wakeups *wakeups, void *data);
 
 /* One request's use of the tables in its caller's memory. */
 struct ml_access {
@@ -221,11 +252,6 @@ static inline struct ml_bucket *ml_bucket_of(const struct ml_domain *domain, u64
 	return &domain->buckets[marklock_bucket_index(offset)];
 }
 
-static inline bool ml_queue_empty(const struct ml_queue *queue)
-{
-	return RB_EMPTY_ROOT(&queue->asleep) && RB_EMPTY_ROOT(&queue->awake);
-}
-
 /* Whether the task is in PARK, and nothing has ended its sleep yet. */
 static inline bool ml_member_parked(const struct ml_member *member)
 {
@@ -265,9 +291,13 @@ static inline void ml_stat_add(enum ml_stat stat, s64 delta)
 
 int ml_stats_show(struct seq_file *file, void *unused);
 
+/* trace.c */
+extern unsigned long ml_tracer_came_at;
+int ml_tracer_came(void);
+
 /* domain.c */
-struct ml_domain *ml_domain_get(const struct ml_domain_key *key, work_func_t alert,
-				work_func_t watch);
+struct ml_domain *ml_domain_get(const struct ml_domain_key *key,
+				const struct ml_domain_workers *functions);
 void ml_domain_put(struct ml_domain *domain);
 struct ml_domain *ml_domain_next(struct ml_domain *previous);
 void ml_domain_unref(struct ml_domain *domain);
@@ -279,6 +309,8 @@ void ml_domain_alert_later(struct ml_domain *domain);
 void ml_domain_watch(struct ml_domain *domain, const struct ml_bucket *bucket);
 void ml_domain_keep_watching(struct ml_domain *domain, const struct ml_bucket *bucket);
 void ml_domain_watch_again(struct ml_domain *domain);
+void ml_domain_patrol(struct ml_domain *domain);
+void ml_domain_patrol_again(struct ml_domain *domain);
 int ml_domains_init(void);
 void ml_domains_exit(void);
 
@@ -306,6 +338,9 @@ void ml_queue_rouse(struct ml_member *member);
 void ml_queue_move(struct ml_member *member, u64 now);
 void ml_queue_remove(struct ml_member *member);
 
+/* walk.c */
+bool ml_walk_queues(struct ml_domain *domain, ml_visit_t visit, void *data, bool may_sleep);
+
 /* tables.c */
 bool ml_tables_valid(const struct marklock_attach *args);
 int ml_slot_expect(struct ml_access *access, u32 state);
@@ -324,7 +359,7 @@ int ml_bucket_clear_cell(struct ml_access *access, const struct ml_bucket *bucke
 /* wake.c */
 int ml_wake(struct ml_member *caller, u64 lock, const struct marklock_bound *before,
 	    u64 *successor);
-bool ml_wake_thread(struct ml_domain *domain, u64 id);
+bool ml_wake_thread(struct ml_domain *domain, u64 id, bool anywhere);
 int ml_notify(struct ml_member *caller, struct marklock_notify *args);
 
 /* alert.c */
@@ -334,8 +369,11 @@ void ml_alert_work(struct work_struct *work);
 /* watch.c */
 void ml_watch_work(struct work_struct *work);
 
+/* patrol.c */
+void ml_patrol_work(struct work_struct *work);
+
 /* member.c */
-struct ml_member *ml_member_create(const struct marklock_attach *args);
+struct ml_member *ml_member_create(const struct marklock_attach *args, struct ml_bell *bell);
 void ml_member_free(struct ml_member *member);
 int ml_member_join(struct ml_member *member);
 int ml_member_close_process(struct ml_member *member);

@@ -16,6 +16,12 @@
 
 #include "trace.h"
 
+static const struct ml_domain_workers workers = {
+	.alert = ml_alert_work,
+	.watch = ml_watch_work,
+	.patrol = ml_patrol_work,
+};
+
 static bool vma_shares_memory(const struct vm_area_struct *vma)
 {
 	const struct inode *inode;
@@ -74,7 +80,7 @@ static void member_unpin(struct ml_member *member)
 }
 
 /* Make a member for the caller in the domain that @args names. Returns it, or an ERR_PTR(). */
-struct ml_member *ml_member_create(const struct marklock_attach *args)
+struct ml_member *ml_member_create(const struct marklock_attach *args, struct ml_bell *bell)
 {
 	struct ml_member *member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
 	struct ml_domain_key key;
@@ -83,6 +89,7 @@ struct ml_member *ml_member_create(const struct marklock_attach *args)
 	if (!member)
 		return ERR_PTR(-ENOMEM);
 	member->task = current;
+	member->bell = bell;
 	member->id = args->thread;
 	member->base = args->base;
 	member->slot = args->slot;
@@ -94,7 +101,7 @@ struct ml_member *ml_member_create(const struct marklock_attach *args)
 	err = member_pin(member, args->base, member->shared, &key);
 	if (err)
 		goto free;
-	member->domain = ml_domain_get(&key, ml_alert_work, ml_watch_work);
+	member->domain = ml_domain_get(&key, &workers);
 	if (member->domain)
 		return member;
 
@@ -188,6 +195,9 @@ void ml_member_leave(struct ml_member *member, unsigned int *alert_budget)
 
 	spin_lock(&domain->lock);
 	ml_domain_remove(member);
+	/* Whoever sees the count sees it gone. Pairs with the acquire in ml_park(). */
+	if (alert_budget)
+		smp_store_release(&domain->deaths, domain->deaths + 1);
 	spin_unlock(&domain->lock);
 
 	ml_park_forget(member);

@@ -9,11 +9,12 @@
  *	  smp_mb()			(A)	  smp_mb() in WAKE_THREAD	(B)
  *	  sleep if the state is unchanged	  wake it if verdict == -EINPROGRESS
  *
- * At least one of them sees the other's store. Likewise for a holder's death:
+ * At least one of them sees the other's store. The task's bell is a second such state. Likewise for
+ * a death:
  *
  *	  make the queue			  leave the domain
  *	  lock; smp_mb()		(A)	  smp_mb() in ml_alert()	(C)
- *	  sleep if the holder is a member	  lock and alert each bucket that has queues
+ *	  sleep if nobody has died		  lock and alert each bucket that has queues
  *
  * Within this file -ESTALE means that the state has changed, and -EAGAIN that a step must be repeated.
  */
@@ -135,6 +136,20 @@ static bool holder_gone(struct ml_domain *domain, u64 id)
 	return gone;
 }
 
+/*
+ * After check_state(), whether there is news that must keep the caller from sleeping. Returns
+ * -EOWNERDEAD, -ESTALE for its bell, or 0.
+ */
+static int check_news(const struct ml_member *member, const struct marklock_park *args)
+{
+	if (!sleeps(args))
+		return 0;
+	if ((joins(args) && READ_ONCE(member->domain->deaths) != member->deaths) ||
+	    holder_gone(member->domain, args->holder))
+		return -EOWNERDEAD;
+	return READ_ONCE(member->bell->rung) ? -ESTALE : 0;
+}
+
 /* From here on a waker can give the caller a verdict. Returns 0, -ESTALE or -EFAULT. */
 static int check_state(struct ml_access *access, const struct marklock_park *args)
 {
@@ -151,7 +166,6 @@ static int join_locked(struct ml_access *access, struct ml_queue *queue,
 	struct ml_member *member = access->caller;
 	/* A notify may have moved it, and the state been put back. Pairs with ml_queue_remove(). */
 	struct ml_queue *present = smp_load_acquire(&member->queue);
-	bool death;
 	int err;
 
 	if (present && present != queue)
@@ -165,17 +179,14 @@ static int join_locked(struct ml_access *access, struct ml_queue *queue,
 	if (err)
 		return err;
 
-	death = sleeps(args) && (queue->alerted || holder_gone(member->domain, args->holder));
-	ml_queue_add(queue, member, place, sleeps(args) && !death);
-	if (!death)
-		return 0;
-	queue->alerted = false;
-	return -EOWNERDEAD;
+	err = check_news(member, args);
+	ml_queue_add(queue, member, place, sleeps(args) && !err);
+	return err;
 }
 
 /*
  * Check the caller's state, and join the queue of @args unless it says not to. Returns 0;
- * -EOWNERDEAD if the caller has joined but must not sleep; or -ESTALE, -EAGAIN or -EFAULT.
+ * -EOWNERDEAD or -ESTALE if the caller must not sleep; or -EAGAIN or -EFAULT.
  */
 static int join(struct ml_access *access, const struct marklock_park *args)
 {
@@ -188,9 +199,7 @@ static int join(struct ml_access *access, const struct marklock_park *args)
 		err = join_locked(access, queue, args);
 		spin_unlock(&queue->bucket->lock);
 	} else {
-		err = check_state(access, args);
-		if (!err && sleeps(args) && holder_gone(member->domain, args->holder))
-			err = -EOWNERDEAD;
+		err = check_state(access, args) ?: check_news(member, args);
 	}
 	if (err)
 		WRITE_ONCE(member->verdict, err);
@@ -325,6 +334,7 @@ int ml_park(struct ml_member *member, const struct marklock_park *args)
 	u64 now = ktime_get_ns();
 	int err;
 
+	rcu_assign_pointer(member->bell->parking, member);
 	for (;;) {
 		err = leave_other_queue(&access, args) ?: note_blocking(member, args, now);
 		if (!err)
@@ -340,6 +350,14 @@ int ml_park(struct ml_member *member, const struct marklock_park *args)
 		err = park_joined(&access, args, now);
 	else if (!err && !joins(args))
 		count_blocking(member, args);
+	RCU_INIT_POINTER(member->bell->parking, NULL);
+
+	/* The caller will now look for deaths. Pairs with the release in ml_member_leave(). */
+	if (err == -EOWNERDEAD)
+		member->deaths = smp_load_acquire(&member->domain->deaths);
+	/* Or for why the bell rang, after this. Pairs with the barrier in ml_wake_thread(). */
+	if ((err == -EAGAIN || err == -ESTALE) && sleeps(args) && READ_ONCE(member->bell->rung))
+		smp_store_mb(member->bell->rung, false);
 	return answer(err);
 }
 

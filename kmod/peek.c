@@ -25,6 +25,7 @@ void ml_peek_pin(struct ml_thread_snapshot *thread, struct ml_member *member)
 	thread->mm = member->mm;
 	thread->task = get_task_struct(member->task);
 	thread->id = member->id;
+	thread->base = member->base;
 	thread->slot = member->slot;
 	thread->data_offset = member->data_offset;
 
@@ -120,6 +121,13 @@ bool ml_peek_asleep(const struct ml_thread_snapshot *thread)
 	u16 asleep_and_cpu[2];
 
 	return peek_slot(thread, asleep, &asleep_and_cpu) && asleep_and_cpu[0];
+}
+
+/* Read the backend_flags of the header of the thread's domain. Returns false if it cannot. */
+bool ml_peek_backend_flags(const struct ml_thread_snapshot *thread, u32 *flags)
+{
+	return peek(thread, thread->base + offsetof(struct marklock_header, backend_flags), flags,
+		    sizeof(*flags));
 }
 
 /* Whether the thread lends its priority to a holder. */

@@ -198,6 +198,8 @@ static void queue_link(struct ml_queue *queue, struct ml_member *member, bool as
 	queue->bucket->queued[queue->kind]++;
 	WRITE_ONCE(member->asleep, asleep);
 	WRITE_ONCE(member->queue, queue);
+	if (asleep)
+		ml_domain_patrol(member->domain);
 	if (asleep && queue->kind == MARKLOCK_QUEUE_ENTRY)
 		ml_domain_watch(member->domain, queue->bucket);
 }
@@ -232,10 +234,8 @@ void ml_queue_rouse(struct ml_member *member)
 static void queue_leave(struct ml_member *member)
 {
 	queue_unlink(member);
-	if (ml_queue_empty(member->queue)) {
-		member->queue->alerted = false;
+	if (RB_EMPTY_ROOT(&member->queue->asleep) && RB_EMPTY_ROOT(&member->queue->awake))
 		member->queue->suspect = false;
-	}
 }
 
 /* Move @member from its wait set to its monitor, at the time @now. Both buckets must be locked. */

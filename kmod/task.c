@@ -22,6 +22,7 @@ struct ml_task {
 	struct task_struct *task;
 	struct hlist_node node; /* under tasks_lock and RCU */
 	struct rcu_head rcu;
+	struct ml_bell bell;
 
 	/* Only the task uses these, or frees the entry. */
 	struct rb_root members; /* by the domain's id */
@@ -100,7 +101,7 @@ struct ml_member *ml_task_member(u64 domain)
 
 static struct ml_member *task_join(struct ml_task *self, const struct marklock_attach *args)
 {
-	struct ml_member *member = ml_member_create(args);
+	struct ml_member *member = ml_member_create(args, &self->bell);
 	int err;
 
 	if (IS_ERR(member))

@@ -121,7 +121,7 @@ TRACE_EVENT(marklock_park,
 		  __entry->waiting, __entry->holder)
 );
 
-TRACE_EVENT(marklock_unpark,
+TRACE_EVENT_FN(marklock_unpark,
 	TP_PROTO(const struct marklock_park *args, s64 offset, u64 slot,
 		 const struct ml_member *member, int verdict),
 	TP_ARGS(args, offset, slot, member, verdict),
@@ -137,7 +137,8 @@ TRACE_EVENT(marklock_unpark,
 	),
 	TP_printk("domain=%llu lock=%#llx address=%#llx ticket=%llu waiting=%d verdict=%d slept_ns=%llu",
 		  __entry->domain, __entry->lock, __entry->address, __entry->ticket,
-		  __entry->waiting, __entry->verdict, __entry->slept_ns)
+		  __entry->waiting, __entry->verdict, __entry->slept_ns),
+	ml_tracer_came, NULL
 );
 
 TRACE_EVENT(marklock_wake,

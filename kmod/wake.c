@@ -101,8 +101,11 @@ int ml_wake(struct ml_member *caller, u64 lock, const struct marklock_bound *bef
 	}
 }
 
-/* Wake the member @id, whose state the caller has changed. Returns whether it was asleep in PARK. */
-bool ml_wake_thread(struct ml_domain *domain, u64 id)
+/*
+ * Wake the member @id, whose state the caller has changed; or if @anywhere, ring the bell of its task.
+ * Returns whether that ended a sleep.
+ */
+bool ml_wake_thread(struct ml_domain *domain, u64 id, bool anywhere)
 {
 	struct ml_wakeups wakeups = {};
 	struct ml_member *member;
@@ -112,6 +115,10 @@ bool ml_wake_thread(struct ml_domain *domain, u64 id)
 
 	rcu_read_lock();
 	member = ml_domain_member(domain, id);
+	if (member && anywhere) {
+		smp_store_mb(member->bell->rung, true); /* likewise */
+		member = rcu_dereference(member->bell->parking);
+	}
 	woken = member && ml_wakeups_add(&wakeups, member, -EAGAIN);
 	rcu_read_unlock();
 

@@ -64,6 +64,9 @@ enum marklock_backend_id {
 	MARKLOCK_BACKEND_MODULE,
 };
 
+/* In marklock_header.backend_flags: a process cannot reach the module, so nobody may sleep there. */
+#define MARKLOCK_DOMAIN_FUTEXES 1U
+
 enum marklock_counter {
 	MARKLOCK_COUNT_RESCUES,
 	MARKLOCK_COUNT_BARRIERS,

@@ -84,7 +84,9 @@ struct marklock_park {
 	__aligned_u64 class_name;
 };
 
-#define MARKLOCK_WAKE_THREAD 1U /* wake @thread, whose state the caller has changed */
+#define MARKLOCK_WAKE_THREAD   1U /* wake @thread, whose state the caller has changed */
+/* With WAKE_THREAD: in whichever domain its task is parked, or else at that task's next sleep. */
+#define MARKLOCK_WAKE_ANYWHERE 2U
 
 /* The choice is only among sleepers that go before this place. A @ticket of 0 means all. */
 struct marklock_bound {
