@@ -3,6 +3,7 @@
 #include <kselftest_harness.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "kmod/device.h"
@@ -15,6 +16,8 @@ TEST(unprivileged_user_has_the_device)
 	struct sleeper *sleeper;
 
 	become(NOBODY);
+	/* The test reads its own threads' files in /proc. */
+	ASSERT_EQ(0, prctl(PR_SET_DUMPABLE, 1));
 	open_domain();
 	sleeper = sleeper_start(2, (struct marklock_park){ .lock = LOCK }, false);
 	EXPECT_EQ(0, handshake(0));
@@ -76,12 +79,12 @@ TEST(reader_cannot_touch_the_domain)
 	EXPECT_GT(attach_private(copy), (long)domain);
 
 	EXPECT_EQ(-ENOENT, wake(LOCK));
-	EXPECT_EQ(-ENOENT, notify(LOCK, 0, 2));
+	EXPECT_EQ(-ENOENT, notify(0));
 	EXPECT_EQ(-ENOENT, handshake(0));
 	EXPECT_EQ(-ENOENT, state_of(2));
 
 	ASSERT_EQ((long)domain, attach(memory, SELF));
-	EXPECT_EQ(MARKLOCK_THREAD_ENTERING, state_of(2));
+	EXPECT_EQ(CONTENDING, flags_of(2));
 	EXPECT_EQ(MARKLOCK_THREAD_WAITING, state_of(3));
 }
 
@@ -158,7 +161,7 @@ static void *hoard(void *barrier)
 	return NULL;
 }
 
-/* A thread and a domain take over 100 bytes each. The kernel charges up to 256 KiB a CPU ahead. */
+/* A thread and a domain take over 4 KiB together. The kernel charges up to 256 KiB a CPU ahead. */
 TEST(memory_is_charged_to_the_caller)
 {
 	const long hoarders = 8;
@@ -179,7 +182,7 @@ TEST(memory_is_charged_to_the_caller)
 	pthread_barrier_wait(&barrier);
 	pthread_barrier_wait(&barrier);
 	EXPECT_GT(charged() - before,
-		  hoarders * MARKLOCK_MAX_DOMAINS_PER_THREAD * 200 - 512 * 1024);
+		  hoarders * MARKLOCK_MAX_DOMAINS_PER_THREAD * 4096 - 512 * 1024);
 }
 
 FIXTURE(freezer){};
@@ -221,7 +224,7 @@ FIXTURE_TEARDOWN(freezer)
 	write_file(variant->control, variant->thaw);
 }
 
-TEST_F(freezer, frozen_thread_is_passed_over_and_keeps_its_place)
+TEST_F(freezer, frozen_thread_is_passed_over)
 {
 	struct sleeper *old = contender(2, LOCK, 1);
 
@@ -233,9 +236,8 @@ TEST_F(freezer, frozen_thread_is_passed_over_and_keeps_its_place)
 	ASSERT_EQ(3, wake(LOCK));
 
 	ASSERT_TRUE(write_file(variant->control, variant->thaw));
-	AWAIT(is_queued(2));
-	EXPECT_EQ(2, wake(LOCK));
-	EXPECT_EQ(0, result_of(old));
+	EXPECT_EQ(MARKLOCK_WOKE_CHANGED, result_of(old));
+	EXPECT_EQ(MARKLOCK_STATE_ENTERING, flags_of(2));
 }
 
 TEST(stats_follow_a_monitor)

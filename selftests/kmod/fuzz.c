@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A fuzzer for the ioctls. Threads of several processes make requests, spoil some, remap the
- * memory under each other, scribble on guards, read /proc, take signals, and die in every way.
+ * memory under each other, scribble on slots, read /proc, take signals, and die in every way.
  *
  *	FUZZ_SEED	fixes each thread's choices, though not how the threads interleave
  *	FUZZ_ROUNDS	how many sets of processes to run
@@ -18,6 +18,8 @@
 #define STEPS	  500
 #define DOMAINS	  3
 #define IDS	  16
+/* The second lock and the second set are in other buckets than the first. */
+#define PLACE(w)  (LOCK + 8 * below(w, 2))
 
 enum {
 	ATTACH,
@@ -33,25 +35,32 @@ enum {
 
 static const struct command {
 	unsigned long number;
-	size_t flags;  /* the field's offset */
-	int errors[6]; /* besides EFAULT and EINVAL */
+	size_t flags; /* the field's offset */
+	__u32 known_flags;
+	int answers;   /* how many there are, from MARKLOCK_ANSWER on */
+	int errors[4]; /* besides EFAULT and EINVAL */
 } commands[COMMANDS] = {
-#define COMMAND(name, type, ...) \
-	[name] = { MARKLOCK_IOC_##name, offsetof(struct marklock_##type, flags), { __VA_ARGS__ } }
-	COMMAND(ATTACH, attach, EPROTONOSUPPORT, EACCES, EEXIST),
-	COMMAND(DETACH, detach, ENOENT),
-	COMMAND(PARK, park, ENOENT, EAGAIN, EINTR, ETIMEDOUT, EOWNERDEAD),
-	COMMAND(WAKE, wake, ENOENT),
-	COMMAND(NOTIFY, notify, ENOENT),
-	COMMAND(HANDSHAKE, handshake, ENOENT),
-	COMMAND(QUERY, query, ENOENT),
-	COMMAND(REPORT, report, ENOENT),
+#define COMMAND(name, type, last_flag, answers, ...)        \
+	[name] = { MARKLOCK_IOC_##name,                     \
+		   offsetof(struct marklock_##type, flags), \
+		   (last_flag) ? 2 * (last_flag)-1 : 0,     \
+		   answers,                                 \
+		   { __VA_ARGS__ } }
+	COMMAND(ATTACH, attach, MARKLOCK_ATTACH_SHARED, 0, EPROTONOSUPPORT, EACCES, EEXIST),
+	COMMAND(DETACH, detach, MARKLOCK_DETACH_CLOSE, 0, ENOENT),
+	COMMAND(PARK, park, MARKLOCK_PARK_NO_QUEUE, MARKLOCK_WOKE_STALLED + 1, ENOENT, EINTR),
+	COMMAND(WAKE, wake, MARKLOCK_WAKE_ANYWHERE, 2, ENOENT),
+	COMMAND(NOTIFY, notify, MARKLOCK_NOTIFY_HELD, IDS + 1, ENOENT),
+	COMMAND(HANDSHAKE, handshake, MARKLOCK_HANDSHAKE_DOMAIN, 0, ENOENT),
+	COMMAND(QUERY, query, 0, 0, ENOENT),
+	COMMAND(REPORT, report, 0, 0, ENOENT),
 };
 
 struct worker {
 	uint64_t random;
 	unsigned int index;
 	__u64 domains[DOMAINS];
+	__u64 ids[DOMAINS];
 	int make_it_fail;
 	_Atomic pid_t tid;
 };
@@ -59,6 +68,7 @@ struct worker {
 static struct {
 	struct worker workers[PROCESSES][THREADS];
 	atomic_long successes[COMMANDS];
+	atomic_long choices[COMMANDS];
 	atomic_long injected;
 } * shared;
 
@@ -88,27 +98,60 @@ static void *either_view(struct worker *w)
 	return below(w, 8) ? memory : shaky;
 }
 
-/* The requests lie in the second page, so that is full of small numbers. */
+/* The requests lie in the data, so that is full of small numbers. */
 static __u64 display_address(struct worker *w)
 {
-	return below(w, 4) ? (uintptr_t)either_view(w) + 4 * below(w, PAGE / 2) : odd_value(w);
+	return below(w, 4) ? (uintptr_t)either_view(w) + TABLES_SIZE + 4 * below(w, PAGE / 4) :
+			     odd_value(w);
 }
 
-static void fill_park(struct worker *w, struct marklock_park *park)
+static void fill_park(struct worker *w, __u64 id, struct marklock_park *args)
 {
-	park->lock = below(w, 2);
-	park->flags = below(w, 2) ? MARKLOCK_PARK_WAIT : 0;
-	park->set = park->flags ? below(w, 2) : 0;
-	park->ticket = below(w, 8);
-	park->holder = below(w, 4) ? 0 : below(w, IDS);
-	park->guard = (uintptr_t)either_view(w) + 4 * below(w, 4);
-	park->word = display_address(w);
-	park->name = display_address(w);
-	park->class_name = display_address(w);
+	static const __u32 rare[] = { MARKLOCK_PARK_BRIEF, MARKLOCK_PARK_NO_SLEEP,
+				      MARKLOCK_PARK_NO_QUEUE };
+	__u32 state = below(w, 2) ? CONTENDING : IDLING;
+
+	args->lock = PLACE(w);
+	args->flags = state == IDLING ? MARKLOCK_PARK_WAIT : 0;
+	args->set = args->flags ? PLACE(w) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(rare); i++)
+		args->flags |= below(w, 6) ? 0 : rare[i];
+	args->ticket = slot(id)->ticket = below(w, 8);
+	args->state = set_state(id, below(w, 8) ? state : below(w, MARKLOCK_STATE_STEP));
+	args->priority = below(w, 3);
+	args->cell = below(w, 4) ? 0 : below(w, MARKLOCK_CELLS + 1);
+	args->holder = below(w, 4) ? 0 : below(w, IDS);
+	args->word = display_address(w);
+	args->name = display_address(w);
+	args->class_name = display_address(w);
 	if (below(w, 8)) {
-		park->flags |= MARKLOCK_PARK_TIMED;
-		park->deadline = now_ns() + below(w, 2 * NSEC_PER_MSEC);
+		args->flags |= MARKLOCK_PARK_TIMED;
+		args->deadline = now_ns() + below(w, 2 * NSEC_PER_MSEC);
 	}
+}
+
+static struct marklock_bound some_bound(struct worker *w)
+{
+	return (struct marklock_bound){ .ticket = below(w, 4) ? 0 : below(w, 8),
+					.priority = below(w, 3) };
+}
+
+/*
+ * The module writes to the tables that a thread names, which for a private domain can be anywhere.
+ * Keep them off the fuzzer's own memory.
+ */
+static bool spares_the_fuzzer(const struct marklock_attach *args)
+{
+	const __u64 addresses[] = { args->base, args->slot, args->buckets };
+
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+		__u64 at = addresses[i];
+
+		if (at >= PAGE && at <= INT64_MAX && at - (uintptr_t)memory >= TABLES_SIZE / 2 &&
+		    at - (uintptr_t)shaky >= TABLES_SIZE / 2)
+			return false;
+	}
+	return true;
 }
 
 static void fill(struct worker *w, int which, unsigned int place, union request *r)
@@ -119,8 +162,8 @@ static void fill(struct worker *w, int which, unsigned int place, union request 
 	r->domain = w->domains[place];
 	switch (which) {
 	case ATTACH:
-		r->attach = attach_args(either_view(w) + 8 * place, thread);
-		r->attach.slot = display_address(w);
+		r->attach = view_args(either_view(w), thread);
+		r->attach.base += 8 * place;
 		if (place == DOMAINS - 1)
 			r->attach.flags = 0;
 		break;
@@ -128,17 +171,23 @@ static void fill(struct worker *w, int which, unsigned int place, union request 
 		r->detach.flags = below(w, 4) ? 0 : MARKLOCK_DETACH_CLOSE;
 		break;
 	case PARK:
-		fill_park(w, &r->park);
+		fill_park(w, w->ids[place], &r->park);
 		break;
 	case WAKE:
-		r->wake.flags = below(w, 4) ? 0 : MARKLOCK_WAKE_THREAD;
-		r->wake.thread = r->wake.flags ? thread : 0;
-		r->wake.lock = r->wake.flags ? 0 : below(w, 2);
+		if (below(w, 4)) {
+			r->wake.lock = PLACE(w);
+			r->wake.before = some_bound(w);
+		} else {
+			r->wake.flags = MARKLOCK_WAKE_THREAD | below(w, 2) * MARKLOCK_WAKE_ANYWHERE;
+			r->wake.thread = thread;
+		}
 		break;
 	case NOTIFY:
-		r->notify.lock = below(w, 2);
-		r->notify.set = below(w, 2);
+		r->notify.lock = PLACE(w);
+		r->notify.set = PLACE(w);
 		r->notify.ticket = below(w, 10);
+		r->notify.before = some_bound(w);
+		r->notify.flags = below(w, 2 * MARKLOCK_NOTIFY_HELD);
 		break;
 	case HANDSHAKE:
 		r->handshake.flags = below(w, 2) ? 0 : MARKLOCK_HANDSHAKE_DOMAIN;
@@ -167,8 +216,10 @@ static void spoil(struct worker *w, void *args, size_t size)
 
 static bool documented(const struct command *command, int result)
 {
+	if (result >= 0 && !command->answers)
+		return !result;
 	if (result >= 0)
-		return !result || (command == &commands[NOTIFY] && result < PROCESSES * THREADS);
+		return result >= MARKLOCK_ANSWER && result < MARKLOCK_ANSWER + command->answers;
 	for (const int *err = command->errors; *err; err++)
 		if (result == -*err)
 			return true;
@@ -195,7 +246,7 @@ static void make_request(struct worker *w)
 	unsigned int place = below(w, 2) ? 0 : below(w, DOMAINS);
 	int which = w->domains[place] ? (int)below(w, COMMANDS) : ATTACH;
 	const struct command *command;
-	size_t offset = PAGE + w->index * sizeof(union request);
+	size_t offset = LOCK + w->index * sizeof(union request);
 	union request *r = memory + offset;
 	void *view = either_view(w);
 	__u32 flags;
@@ -207,20 +258,26 @@ static void make_request(struct worker *w)
 	fill(w, which, place, r);
 	while (!below(w, 5))
 		spoil(w, r, _IOC_SIZE(command->number));
+	if (which == ATTACH && !spares_the_fuzzer(&r->attach))
+		return;
 	memcpy(&flags, (void *)r + command->flags, sizeof(flags));
 
 	result = issue(w, command->number, view + offset);
-	if (!documented(command, result) || (result >= 0 && flags > 7 && view == memory)) {
+	if (!documented(command, result) ||
+	    (result >= 0 && (flags & ~command->known_flags) && view == memory)) {
 		fprintf(stderr, "# command %d with flags %#x returned %d\n", which, flags, result);
 		abort();
 	}
 	if (result < 0)
 		return;
 	shared->successes[which]++;
-	if (which == ATTACH)
+	shared->choices[which] += result > MARKLOCK_ANSWER;
+	if (which == ATTACH) {
 		w->domains[place] = r->attach.domain;
-	else if (which == DETACH)
+		w->ids[place] = r->attach.thread % (IDS + 1);
+	} else if (which == DETACH) {
 		w->domains[place] = 0;
+	}
 }
 
 static void shake(struct worker *w)
@@ -229,12 +286,20 @@ static void shake(struct worker *w)
 	int protection = protections[below(w, 3)];
 
 	if (!below(w, 4))
-		munmap(shaky, 2 * PAGE);
+		munmap(shaky, sizeof(*tables));
 	else if (!below(w, 4))
-		madvise(shaky, 2 * PAGE, MADV_DONTNEED);
+		madvise(shaky, sizeof(*tables), MADV_DONTNEED);
 	else /* One offset in four is past the end of the file. */
-		require(mmap(shaky, 2 * PAGE, protection, MAP_FIXED | MAP_SHARED, memory_fd,
-			     below(w, 4) ? 0 : 2 * PAGE) == shaky);
+		require(mmap(shaky, sizeof(*tables), protection, MAP_FIXED | MAP_SHARED, memory_fd,
+			     below(w, 4) ? 0 : sizeof(*tables)) == shaky);
+}
+
+static void scribble(struct worker *w)
+{
+	if (below(w, 4))
+		slot(below(w, IDS))->state = odd_value(w);
+	else
+		tables->header.backend_flags = below(w, 2) * MARKLOCK_DOMAIN_FUTEXES;
 }
 
 static void read_proc(struct worker *w)
@@ -273,7 +338,7 @@ static void *work(void *arg)
 		if (choice == 0)
 			shake(w);
 		else if (choice == 1)
-			((volatile __u32 *)memory)[below(w, 4)] = below(w, 4) ? 0 : odd_value(w);
+			scribble(w);
 		else if (choice == 2)
 			require(request(commands[below(w, COMMANDS)].number ^ 0x40, shaky) ==
 				-ENOTTY);
@@ -385,6 +450,8 @@ TEST_F_TIMEOUT(fuzz, ioctls, 900)
 	/* A fuzzer that is always refused tests nothing. */
 	for (int which = 0; which < COMMANDS; which++)
 		EXPECT_GT((long)shared->successes[which], 0);
+	EXPECT_GT((long)shared->choices[WAKE], 0);
+	EXPECT_GT((long)shared->choices[NOTIFY], 0);
 	if (faults)
 		EXPECT_GT((long)shared->injected, 0);
 }

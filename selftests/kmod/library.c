@@ -48,7 +48,7 @@ static void wait_and_notify(struct actor *other, marklock_t *lock)
 	require(!actor_call(other, marklock_exit, lock));
 }
 
-/* A waiter that is out on one of its rechecks needs no moving, so this tries until one is in. */
+/* A waiter that is not asleep yet needs no moving, so this tries until one is in. */
 TEST_F(region, notify_moves_the_waiter_in_the_module)
 {
 	long notifies = module_stat("notifies"), wakes = module_stat("wakes");

@@ -89,22 +89,30 @@ FIXTURE_TEARDOWN(death)
 {
 }
 
-TEST_F(death, wakes_one_contender_and_one_waiter)
+TEST_F(death, wakes_one_sleeper_of_each_queue)
 {
-	struct sleeper *first = contender(3, LOCK, 1), *waiting = waiter(4, LOCK, 0, 2);
+	struct sleeper *first = contender(3, LOCK, 1), *idle = waiter(4, LOCK, SET, 2);
+	struct sleeper *other_set = waiter(5, LOCK, SET + 8, 3);
+	struct sleeper *second = contender(6, LOCK, 4), *second_idle = waiter(7, LOCK, SET, 5);
 	struct marklock_park late = timed_park(INT64_MAX);
-	long deaths = module_stat("deaths");
+	long deaths = module_stat("deaths"), wakes = module_stat("wakes");
 
-	contender(5, LOCK, 3);
 	*go = true;
-	EXPECT_EQ(-EOWNERDEAD, result_of(first));
-	EXPECT_EQ(-EOWNERDEAD, result_of(waiting));
-	EXPECT_EQ(MARKLOCK_THREAD_ENTERING, state_of(5));
+	AWAIT(first->deaths && idle->deaths && other_set->deaths);
+	EXPECT_EQ(wakes + 3, module_stat("wakes"));
+	EXPECT_EQ(0, second->deaths + second_idle->deaths);
+	EXPECT_EQ(2, contenders_at(LOCK));
+	EXPECT_EQ(2, waiters_at(SET));
 	EXPECT_EQ(MARKLOCK_THREAD_GONE, state_of(VICTIM));
 	EXPECT_EQ(deaths + 1, module_stat("deaths"));
 
+	/* A thread that was awake is told once, unless it names the dead thread. */
+	EXPECT_EQ(MARKLOCK_WOKE_DEATH, park(late));
+	EXPECT_EQ(3, contenders_at(LOCK));
+	late.deadline = 0;
+	EXPECT_EQ(MARKLOCK_WOKE_TIMEOUT, park(late));
 	late.holder = VICTIM;
-	EXPECT_EQ(-EOWNERDEAD, request(MARKLOCK_IOC_PARK, &late));
+	EXPECT_EQ(MARKLOCK_WOKE_DEATH, park(late));
 }
 
 static void *attach_and_return(void *id)
@@ -131,18 +139,16 @@ TEST(closed_descriptor_is_no_death)
 	open_domain();
 	ASSERT_EQ(0, close(device));
 	ASSERT_EQ(0, close(memory_fd));
-	ASSERT_EQ(0, munmap(memory, 2 * PAGE));
+	ASSERT_EQ(0, munmap(memory, sizeof(*tables)));
 	device = open(MARKLOCK_DEVICE, O_RDWR);
 	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
 }
 
 static void *expect_no_membership(void *arg)
 {
-	struct marklock_park park = timed_park(0);
-
-	require(wake(LOCK) == -ENOENT && notify(LOCK, 0, 1) == -ENOENT);
+	require(wake(LOCK) == -ENOENT && notify(0) == -ENOENT);
 	require(state_of(SELF) == -ENOENT && handshake(0) == -ENOENT);
-	require(request(MARKLOCK_IOC_PARK, &park) == -ENOENT && detach(domain) == -ENOENT);
+	require(park(timed_park(0)) == -ENOENT && detach(domain) == -ENOENT);
 	return arg;
 }
 
@@ -211,6 +217,18 @@ TEST(attached_thread_pins_the_module)
 	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
 }
 
+/* The workers' timers are pending when the last member leaves. */
+TEST(no_timer_outlasts_the_module)
+{
+	open_domain();
+	ASSERT_EQ(MARKLOCK_WOKE_TIMEOUT, park(timed_park(0)));
+	require(!detach(domain) && !close(device));
+	AWAIT(!unload());
+	/* A timer that fired now would run code that is gone. */
+	usleep(300000);
+	expect_gone_and_load();
+}
+
 static void *stay_and_detach(void *arg)
 {
 	stay(arg);
@@ -235,7 +253,7 @@ TEST(closing_takes_the_file_from_idle_threads)
 	ASSERT_EQ(0, pthread_create(&idle, NULL, stay_and_detach, NULL));
 	AWAIT(state_of(VICTIM) != MARKLOCK_THREAD_GONE);
 
-	require(!munmap(memory, 2 * PAGE) && !close(memory_fd));
+	require(!munmap(memory, sizeof(*tables)) && !close(memory_fd));
 	ASSERT_EQ(-1, flock(other, LOCK_EX | LOCK_NB));
 	ASSERT_EQ(0, request(MARKLOCK_IOC_DETACH, &closing));
 	EXPECT_EQ(0, flock(other, LOCK_EX | LOCK_NB));

@@ -2,7 +2,6 @@
 /* /proc/marklock/monitors: what it says, to whom, and at what size. */
 #include <kselftest_harness.h>
 #include <sched.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "kmod/proc.h"
@@ -81,16 +80,16 @@ TEST_F(monitors, holder_runs_sleeps_or_is_stopped)
 {
 	ASSERT_EQ(0, marklock_enter(self->lock));
 	block(self->other, marklock_enter, self->lock);
-	EXPECT_TRUE(reads(MONITORS, "*  holder pid=%d tid=%d comm=test state=running\n*", getpid(),
+	EXPECT_TRUE(reads(MONITORS, "*  holder pid=%d tid=%d comm=test state=running *", getpid(),
 			  gettid()));
 	ASSERT_EQ(0, marklock_exit(self->lock));
 	ASSERT_EQ(0, actor_result(self->other));
 
 	block(self->holder, marklock_enter, self->lock);
 	actor_begin(self->other, nap, NULL);
-	AWAIT(reads(MONITORS, "*  holder * state=sleeping\n  contender *"));
+	AWAIT(reads(MONITORS, "*  holder * state=sleeping inherited=0\n  contender *"));
 	actor_stop(self->other);
-	EXPECT_TRUE(reads(MONITORS, "*  holder * state=stopped\n  contender *"));
+	EXPECT_TRUE(reads(MONITORS, "*  holder * state=stopped inherited=0\n  contender *"));
 }
 
 TEST_F(monitors, stopped_contender_stays_and_outlives_its_holder)
@@ -104,23 +103,31 @@ TEST_F(monitors, stopped_contender_stays_and_outlives_its_holder)
 	EXPECT_TRUE(reads(MONITORS, "*\n  holder state=dead\n  contender *"));
 }
 
-TEST_F(monitors, time_blocked_runs_through_rechecks)
+TEST_F(monitors, time_blocked_runs_through_stops)
 {
 	uint64_t start = now_ns(), listed, last = 0;
-	long timeouts = module_stat("timeouts");
 
 	ASSERT_EQ(0, marklock_enter(self->lock));
 	block(self->other, marklock_enter, self->lock);
 	listed = now_ns();
-	while (module_stat("timeouts") < timeouts + 3) {
-		uint64_t least = now_ns() - listed, blocked = blocked_for(actor_tid(self->other));
+	for (int round = 0; round < 3; round++) {
+		uint64_t least, blocked;
+		long parks;
 
+		AWAIT(module_stat("monitors") == 1);
+		actor_stop(self->other);
+		parks = module_stat("parks");
+		ASSERT_EQ(0, kill(actor_tid(self->other), SIGCONT));
+		AWAIT(module_stat("parks") > parks);
+
+		least = now_ns() - listed;
+		blocked = blocked_for(actor_tid(self->other));
 		ASSERT_GE(blocked, least);
 		ASSERT_GE(blocked, last);
 		ASSERT_LE(blocked, now_ns() - start);
 		last = blocked;
 	}
-	EXPECT_TRUE(reads(MONITORS, "* parks=1 waits=0 wakes=0 blocked_ns=[1-9]*"));
+	EXPECT_TRUE(reads(MONITORS, "* parks=1 waits=0 wakes=* blocked_ns=[1-9]*"));
 }
 
 TEST_F(monitors, totals_outlast_a_lull)
@@ -249,55 +256,41 @@ TEST(reading_takes_no_fault_in_a_sleeper)
 	EXPECT_EQ(0, resident);
 }
 
+TEST(priorities_and_their_lending)
+{
+	struct marklock_park lender = entering(LOCK, 2, 30);
+
+	open_domain();
+	contender(2, LOCK, 1);
+	lender.flags = MARKLOCK_PARK_NO_SLEEP | MARKLOCK_PARK_NO_QUEUE;
+	ASSERT_EQ(MARKLOCK_WOKE_CHANGED, result_of(sleeper_start(3, lender, true)));
+	slot(3)->lending = gettid();
+	slot(SELF)->boosts = 1 << MARKLOCK_BOOST_SHIFT | 30;
+	EXPECT_TRUE(reads(MONITORS, "* parks=2 * contenders=2 waiters=0\n  holder * inherited=30\n"
+				    "  contender * priority=30 lends=1\n"
+				    "  contender * priority=0 lends=0\n"));
+
+	slot(SELF)->boosts = 30;
+	set_state(3, 0);
+	EXPECT_TRUE(reads(MONITORS, "* contenders=1 waiters=0\n  holder * inherited=0\n*"));
+}
+
 #define CROWD 10000
 
-static void *sleep_alone(void *arg)
+static struct marklock_park alone(__u64 id)
 {
-	__u64 id = (uintptr_t)arg;
-	struct marklock_park args = { .domain = domain,
-				      .lock = 8 * id,
-				      .guard = (uintptr_t)memory };
-
-	require(attach(memory, id) == (long)domain);
-	request(MARKLOCK_IOC_PARK, &args);
-	return NULL;
+	return entering(LOCK + 8 * id, id, 0);
 }
 
 FIXTURE(crowd){};
 
-/* KASAN's stacks are larger, and so its kernel allows fewer threads. */
-static void raise_limit(const char *path)
-{
-	if (strtol(read_whole(path), NULL, 10) < 32768)
-		require(write_file(path, "32768"));
-}
-
 FIXTURE_SETUP(crowd)
 {
 	open_domain();
-	raise_limit("/proc/sys/kernel/threads-max");
-	raise_limit("/proc/sys/kernel/pid_max");
 }
 
 FIXTURE_TEARDOWN(crowd)
 {
-}
-
-static void grow_crowd(uintptr_t from, uintptr_t to)
-{
-	size_t size = MAX(PTHREAD_STACK_MIN, 16384);
-	char *stacks = mmap(NULL, (to - from) * size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-	pthread_attr_t attr;
-	pthread_t thread;
-
-	require(stacks != MAP_FAILED);
-	pthread_attr_init(&attr);
-	for (uintptr_t i = from; i < to; i++) {
-		require(!pthread_attr_setstack(&attr, stacks + (i - from) * size, size));
-		require(!pthread_create(&thread, &attr, sleep_alone, (void *)(i + 2)));
-	}
-	AWAIT(module_stat("monitors") == (long)to);
 }
 
 static uint64_t fastest_read_ns(void)
@@ -320,9 +313,9 @@ TEST_F_TIMEOUT(crowd, ten_thousand_monitors_in_linear_time, 600)
 {
 	uint64_t few_ns, many_ns;
 
-	grow_crowd(0, CROWD / 50);
+	crowd_start(2, CROWD / 50, alone);
 	few_ns = fastest_read_ns();
-	grow_crowd(CROWD / 50, CROWD);
+	crowd_start(2 + CROWD / 50, CROWD - CROWD / 50, alone);
 	many_ns = fastest_read_ns();
 	TH_LOG("%ju us, then %ju us", (uintmax_t)few_ns / 1000, (uintmax_t)many_ns / 1000);
 	EXPECT_LT(many_ns, 500 * few_ns);

@@ -61,7 +61,7 @@ static inline uint64_t blocked_for(pid_t tid)
 	snprintf(field, sizeof(field), " tid=%d ", tid);
 	while ((line = strsep(&lines, "\n"))) {
 		if (strstr(line, field) && strstr(line, " blocked_ns="))
-			return strtoull(strrchr(line, '=') + 1, NULL, 10);
+			return strtoull(strchr(strstr(line, " blocked_ns="), '=') + 1, NULL, 10);
 	}
 	return 0;
 }

@@ -21,13 +21,13 @@ static union request valid(unsigned long command)
 	memset(&r, 0, sizeof(r));
 	r.domain = domain;
 	if (command == MARKLOCK_IOC_ATTACH)
-		r.attach = attach_args(memory + PAGE, SELF);
+		r.attach = view_args(memory + PAGE, SELF);
 	else if (command == MARKLOCK_IOC_PARK)
 		r.park = timed_park(1);
 	else if (command == MARKLOCK_IOC_WAKE)
 		r.wake.lock = LOCK;
 	else if (command == MARKLOCK_IOC_NOTIFY)
-		r.notify = (struct marklock_notify){ .domain = domain, .lock = LOCK, .ticket = 9 };
+		r.notify = notify_args(0);
 	else if (command == MARKLOCK_IOC_HANDSHAKE)
 		r.handshake.thread = CONTENDER;
 	else if (command == MARKLOCK_IOC_QUERY)
@@ -37,15 +37,13 @@ static union request valid(unsigned long command)
 	return r;
 }
 
-/* A sleeper counts itself after it is queued, so wait until both sleep. */
 static void populate(void)
 {
-	struct sleeper *first, *second;
-
 	open_domain();
-	first = contender(CONTENDER, LOCK, 1);
-	second = waiter(WAITER, LOCK, 0, 2);
-	AWAIT(is_asleep(first->tid) && is_asleep(second->tid));
+	/* Some tests detach, and a lock whose holder is gone would have its contender woken. */
+	tables->data[0] = HELD_BY(WAITER);
+	waiter(WAITER, LOCK, SET, 2);
+	contender(CONTENDER, LOCK, 1);
 }
 
 static int refusal(unsigned long command, void *args)
@@ -56,13 +54,15 @@ static int refusal(unsigned long command, void *args)
 	require(before && !strcmp(before, read_file("/proc/marklock/stats")));
 	require(state_of(CONTENDER) == MARKLOCK_THREAD_ENTERING);
 	require(state_of(WAITER) == MARKLOCK_THREAD_WAITING);
+	require(flags_of(CONTENDER) == CONTENDING && flags_of(WAITER) == IDLING);
+	require(contenders_at(LOCK) == 1 && waiters_at(SET) == 1);
 	free(before);
 	return result;
 }
 
-#define EXPECT_REFUSED(err, command, field, value)                               \
+#define EXPECT_SPOILED(err, command, start, field, value)                        \
 	do {                                                                     \
-		union request sent = valid(MARKLOCK_IOC_##command), back;        \
+		union request sent = (start), back;                              \
                                                                                  \
 		sent.field = (value);                                            \
 		memcpy(&back, &sent, sizeof(back));                              \
@@ -70,15 +70,20 @@ static int refusal(unsigned long command, void *args)
 		EXPECT_EQ(0, memcmp(&sent.park, &back.park, sizeof(back.park))); \
 	} while (0)
 
+#define EXPECT_REFUSED(err, command, field, value) \
+	EXPECT_SPOILED(err, command, valid(MARKLOCK_IOC_##command), field, value)
+
 TEST(unspoiled_requests_succeed)
 {
 	populate();
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		union request r = valid(commands[i]);
-		int expected = commands[i] == MARKLOCK_IOC_PARK ?
-				       -ETIMEDOUT :
-				       commands[i] == MARKLOCK_IOC_NOTIFY;
+		int expected = 0;
 
+		if (commands[i] == MARKLOCK_IOC_PARK)
+			expected = MARKLOCK_ANSWER | MARKLOCK_WOKE_TIMEOUT;
+		else if (commands[i] == MARKLOCK_IOC_WAKE || commands[i] == MARKLOCK_IOC_NOTIFY)
+			expected = MARKLOCK_ANSWER | 1;
 		EXPECT_EQ(expected, request(commands[i], &r));
 	}
 }
@@ -89,7 +94,7 @@ TEST(unknown_flag)
 	for (__u32 bit = 1; bit; bit <<= 1) {
 		if (bit > MARKLOCK_ATTACH_SHARED)
 			EXPECT_REFUSED(EINVAL, ATTACH, attach.flags, MARKLOCK_ATTACH_SHARED | bit);
-		if (bit > MARKLOCK_PARK_BRIEF)
+		if (bit > MARKLOCK_PARK_NO_QUEUE)
 			EXPECT_REFUSED(EINVAL, PARK, park.flags, MARKLOCK_PARK_TIMED | bit);
 		if (bit > MARKLOCK_WAKE_THREAD)
 			EXPECT_REFUSED(EINVAL, WAKE, wake.flags, bit);
@@ -97,7 +102,8 @@ TEST(unknown_flag)
 			EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.flags, bit);
 		if (bit > MARKLOCK_DETACH_CLOSE)
 			EXPECT_REFUSED(EINVAL, DETACH, detach.flags, bit);
-		EXPECT_REFUSED(EINVAL, NOTIFY, notify.flags, bit);
+		if (bit > MARKLOCK_NOTIFY_HELD)
+			EXPECT_REFUSED(EINVAL, NOTIFY, notify.flags, bit);
 		EXPECT_REFUSED(EINVAL, QUERY, query.flags, bit);
 		EXPECT_REFUSED(EINVAL, REPORT, report.flags, bit);
 	}
@@ -108,14 +114,15 @@ TEST(padding)
 	populate();
 	EXPECT_REFUSED(EINVAL, DETACH, detach.padding, 1);
 	EXPECT_REFUSED(EINVAL, WAKE, wake.padding, 1);
-	EXPECT_REFUSED(EINVAL, NOTIFY, notify.padding, 1);
+	EXPECT_REFUSED(EINVAL, WAKE, wake.before.padding, 1);
+	EXPECT_REFUSED(EINVAL, NOTIFY, notify.before.padding, 1);
 	EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.padding, 1);
 }
 
 TEST(version)
 {
 	populate();
-	EXPECT_REFUSED(EPROTONOSUPPORT, ATTACH, attach.version, 0);
+	EXPECT_REFUSED(EPROTONOSUPPORT, ATTACH, attach.version, MARKLOCK_ABI_VERSION - 1);
 	EXPECT_REFUSED(EPROTONOSUPPORT, ATTACH, attach.version, MARKLOCK_ABI_VERSION + 1);
 }
 
@@ -135,24 +142,95 @@ TEST(fields_that_disagree)
 	EXPECT_REFUSED(EINVAL, REPORT, report.owner, 1U << 21);
 }
 
-TEST(bad_address_in_a_field)
+TEST(number_out_of_range)
 {
 	populate();
-	EXPECT_REFUSED(EFAULT, ATTACH, attach.base, 0);
-	EXPECT_REFUSED(EFAULT, ATTACH, attach.base, 0xffffffff81000000);
-	EXPECT_REFUSED(EINVAL, ATTACH, attach.base, (uintptr_t)memory + PAGE + 4);
-	EXPECT_REFUSED(EACCES, ATTACH, attach.base, (uintptr_t)map(PROT_READ, MAP_SHARED) + PAGE);
-	EXPECT_REFUSED(EFAULT, PARK, park.guard, 0);
-	EXPECT_REFUSED(EFAULT, PARK, park.guard, 0xffffffff81000000);
-	EXPECT_REFUSED(EFAULT, PARK, park.guard, (uintptr_t)map(PROT_NONE, MAP_SHARED));
-	EXPECT_REFUSED(EINVAL, PARK, park.guard, (uintptr_t)memory + 2);
+	EXPECT_REFUSED(EINVAL, PARK, park.priority, MARKLOCK_PRIORITY_MAX + 1);
+	EXPECT_REFUSED(EINVAL, PARK, park.cell, MARKLOCK_CELLS + 1);
+	EXPECT_REFUSED(EINVAL, WAKE, wake.before.priority, MARKLOCK_PRIORITY_MAX + 1);
+	EXPECT_REFUSED(EINVAL, NOTIFY, notify.before.priority, MARKLOCK_PRIORITY_MAX + 1);
 }
 
-TEST(stale_news)
+TEST(field_that_a_flag_rules_out)
 {
+	union request nap,
+		by_thread = { .wake = { .thread = CONTENDER, .flags = MARKLOCK_WAKE_THREAD } };
+
 	populate();
-	EXPECT_REFUSED(EAGAIN, PARK, park.expected, 1);
-	EXPECT_REFUSED(EOWNERDEAD, PARK, park.holder, 99);
+	nap = valid(MARKLOCK_IOC_PARK);
+	nap.park.deadline = 0;
+	nap.park.flags |= MARKLOCK_PARK_NO_QUEUE;
+	EXPECT_SPOILED(EINVAL, PARK, nap, park.cell, 1);
+	EXPECT_SPOILED(EINVAL, PARK, nap, park.flags,
+		       MARKLOCK_PARK_NO_QUEUE | MARKLOCK_PARK_REALTIME);
+	EXPECT_EQ(MARKLOCK_WOKE_TIMEOUT, park(nap.park));
+
+	by_thread.domain = domain;
+	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.lock, LOCK);
+	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.before.ticket, 1);
+	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.flags,
+		       MARKLOCK_WAKE_THREAD | MARKLOCK_WAKE_ANYWHERE << 1);
+	EXPECT_EQ(CONTENDER, wake_with(by_thread.wake));
+}
+
+TEST(tables_out_of_place)
+{
+	const size_t buckets_size = sizeof(tables->header.buckets);
+	struct marklock_attach good;
+
+	populate();
+	good = valid(MARKLOCK_IOC_ATTACH).attach;
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.slot, good.slot + 4);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.slot, good.base - 8);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.slot,
+		       good.base + TABLES_SIZE - sizeof(struct marklock_slot) + 8);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.buckets, good.buckets + 4);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.buckets, good.base - 8);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.buckets, good.base + TABLES_SIZE - buckets_size + 8);
+	EXPECT_REFUSED(EINVAL, ATTACH, attach.data_offset, ~0ULL);
+}
+
+TEST(park_without_tables)
+{
+	struct marklock_attach args;
+
+	populate();
+	args = attach_args(memory, SELF);
+	args.slot = 0;
+	require(!detach(domain) && !request(MARKLOCK_IOC_ATTACH, &args));
+	EXPECT_REFUSED(EINVAL, PARK, domain, domain);
+
+	args = attach_args(memory, SELF);
+	args.buckets = 0;
+	require(!detach(domain) && !request(MARKLOCK_IOC_ATTACH, &args));
+	EXPECT_REFUSED(EINVAL, PARK, park.cell, 1);
+}
+
+TEST(bad_base)
+{
+	union request bare;
+
+	populate();
+	bare.park = (struct marklock_park){};
+	bare.attach = attach_args(memory + PAGE, SELF);
+	EXPECT_SPOILED(EFAULT, ATTACH, bare, attach.base, 0);
+	EXPECT_SPOILED(EFAULT, ATTACH, bare, attach.base, 0xffffffff81000000);
+	EXPECT_SPOILED(EINVAL, ATTACH, bare, attach.base, (uintptr_t)memory + PAGE + 4);
+	EXPECT_SPOILED(EACCES, ATTACH, bare, attach.base,
+		       (uintptr_t)map(PROT_READ, MAP_SHARED) + PAGE);
+}
+
+TEST(stale_state)
+{
+	struct marklock_park args;
+
+	populate();
+	args = timed_park(INT64_MAX);
+	args.cell = 1;
+	bucket(LOCK)->cells[0] = SELF;
+	set_state(SELF, CONTENDING);
+	EXPECT_EQ(MARKLOCK_ANSWER | MARKLOCK_WOKE_CHANGED, refusal(MARKLOCK_IOC_PARK, &args));
+	EXPECT_EQ(SELF, bucket(LOCK)->cells[0]);
 }
 
 TEST(unreadable_request)
@@ -177,8 +255,8 @@ TEST(read_only_request_with_results)
 	void *read_only;
 
 	populate();
-	writable = memory + PAGE;
-	read_only = map(PROT_READ, MAP_SHARED) + PAGE;
+	writable = memory + LOCK;
+	read_only = map(PROT_READ, MAP_SHARED) + LOCK;
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		*writable = valid(commands[i]);
 		if (_IOC_DIR(commands[i]) & _IOC_READ)

@@ -95,7 +95,7 @@ TEST_F(faults, first_attach)
 	ASSERT_EQ(0, detach(domain));
 	outcome = sweep_attach(self->fail_nth, &args);
 	EXPECT_EQ(0, outcome.result);
-	EXPECT_EQ(3, outcome.allocations);
+	EXPECT_EQ(4, outcome.allocations);
 	EXPECT_EQ(3, outcome.copies);
 }
 
@@ -109,7 +109,7 @@ TEST_F(faults, attach_beside_others)
 	ASSERT_EQ(0, detach(domain));
 	outcome = sweep_attach(self->fail_nth, &args);
 	EXPECT_EQ(0, outcome.result);
-	EXPECT_EQ(2, outcome.allocations);
+	EXPECT_EQ(1, outcome.allocations);
 	EXPECT_EQ(MARKLOCK_THREAD_RUNNING, state_of(SELF));
 }
 
@@ -118,9 +118,9 @@ TEST_F(faults, park)
 	struct marklock_park args = timed_park(0);
 	struct outcome outcome;
 
-	*(volatile __u32 *)memory = 0; /* so that no page fault allocates */
+	bucket(LOCK)->strays = 0; /* so that no page fault allocates */
 	outcome = sweep(self->fail_nth, MARKLOCK_IOC_PARK, &args);
-	EXPECT_EQ(-ETIMEDOUT, outcome.result);
+	EXPECT_EQ(MARKLOCK_ANSWER | MARKLOCK_WOKE_TIMEOUT, outcome.result);
 	EXPECT_EQ(1, outcome.allocations);
 	EXPECT_GE(outcome.copies, 1);
 }
@@ -165,10 +165,11 @@ TEST_F(faults, the_rest_allocate_nothing)
 
 	memset(&r, 0, sizeof(r));
 	r.domain = domain;
+	bucket(0)->strays = 0; /* so that no page fault allocates */
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		struct outcome outcome = sweep(self->fail_nth, commands[i], &r);
 
-		require(!outcome.result && !outcome.allocations);
+		require(!(outcome.result & ~MARKLOCK_ANSWER) && !outcome.allocations);
 		EXPECT_EQ(_IOC_DIR(commands[i]) & _IOC_READ ? 3 : 1, outcome.copies);
 	}
 }
