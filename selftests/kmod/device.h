@@ -363,6 +363,8 @@ static inline void *sleeper_run(void *arg)
 	struct sleeper *sleeper = arg;
 
 	require(!request(MARKLOCK_IOC_ATTACH, &sleeper->attach));
+	/* The module's workers take no fault, and a child starts with no shared page mapped. */
+	require(!((volatile struct marklock_header *)memory)->backend_flags && tables->data[0]);
 	sleeper->tid = gettid();
 	for (;;) {
 		int result = park(sleeper->args);
