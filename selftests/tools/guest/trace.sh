@@ -49,7 +49,7 @@ check_spells() {
 		(.wait.stacks | map(functions[:2]) == [["traced_listen", "task_main"]])'
 }
 
-rechecks_count_once_and_waits_apart() {
+interrupted_sleeps_count_once_and_waits_apart() {
 	trace --json "$traced" spells 2
 	check_spells ".process == $main_pid and .region == null"
 }
@@ -168,7 +168,7 @@ says_what_is_wrong() {
 	shows "$remarks" 'no thread slept'
 }
 
-tap_run rechecks_count_once_and_waits_apart one_lock_across_processes_that_are_gone \
+tap_run interrupted_sleeps_count_once_and_waits_apart one_lock_across_processes_that_are_gone \
 	a_deadlock_counts_and_other_processes_do_not an_interrupt_ends_it_with_a_report_in_text \
 	ids_are_those_of_its_namespace names_stay_text \
 	folds_stacks_of_a_static_program_even_if_deleted \

@@ -51,7 +51,7 @@ contention() {
 	shows "$log" "^$knocker_tid deflate $domain lock=$door_offset parks=1 waits=0 " 1
 	shows "$log" "^$knocker_tid handshake $domain thread=$main_identity interrupts=[01]$"
 	shows "$log" "^$knocker_tid park $lock $ticket waiting=0 holder=$main_identity$"
-	shows "$log" "^$knocker_tid unpark $lock $ticket waiting=0 verdict=-110 slept_ns=[0-9]{7,}$"
+	shows "$log" "^$knocker_tid unpark $lock $ticket waiting=0 verdict=-512 slept_ns=[0-9]{7,}$"
 	shows "$log" "^$knocker_tid (un)?park " "$(grep -cE "park $lock $ticket " "$log")"
 	shows "$log" "^$main_pid wake $domain lock=$door_offset .* woken_tid=$knocker_tid verdict=0$" 1
 	shows "$log" "^$knocker_tid unpark $lock $ticket waiting=0 verdict=0 " 1
@@ -60,8 +60,8 @@ contention() {
 wait_and_notify() {
 	recall_events
 	shows "$log" "^$listener_tid park $domain lock=$bell_offset address=$bell_address .* waiting=1 "
-	shows "$log" "^$listener_tid unpark $domain lock=$bell_offset .* waiting=1 verdict=-110 "
-	shows "$log" "^$main_pid notify $domain lock=$bell_offset set=$bell_offset moved=1$" 1
+	shows "$log" "^$listener_tid unpark $domain lock=$bell_offset .* waiting=1 verdict=-512 "
+	shows "$log" "^$main_pid notify $domain lock=$bell_offset set=$bell_offset moved=1 ended=1$" 1
 }
 
 revocations() {

@@ -11,8 +11,8 @@ start_script() {
 	tracers[$1]=$!
 }
 
-has_rechecked() {
-	grep -q " name=$1 .* blocked_ns=[1-9].* contenders=" /proc/marklock/monitors
+has_a_sleeper() {
+	grep -A2 " name=$1 " /proc/marklock/monitors | grep -q 'contender .* state=sleeping'
 }
 
 # bpftrace finds symbols only for threads that still live when it prints.
@@ -40,7 +40,7 @@ each_script_runs() {
 	plant deadlock "$scratch/ring"
 	cp "$answer" "$scratch/ring.answer"
 	for name in a b c; do
-		eventually has_rechecked $name
+		eventually has_a_sleeper $name
 	done
 
 	end_bpftrace "${tracers[@]}"
@@ -52,7 +52,7 @@ each_script_runs() {
 
 waits_counts_each_wait_once_and_shows_who_is_stuck() {
 	recall ring
-	shows "$scratch/waits" "^@latest_us\[enter, ($alice_tid|$bob_tid)\]: [0-9]{5,}$" 2
+	shows "$scratch/waits" "^@asleep_since_us\[($alice_tid|$bob_tid)\]: [0-9]{5,}$" 2
 	awk '/^@/ { kind = $1 } kind == "@us[wait]:" && /^\[/ { print $1, $3 }' "$scratch/waits" \
 		>"$scratch/buckets"
 	shows "$scratch/buckets" '^\[[0-9]+, [1-9]' 0
@@ -65,9 +65,10 @@ hot_has_the_locks_and_the_stacks() {
 	recall spells
 	us=$(sed -nE "s/^@lock_us\[[0-9]+, $((door_offset)), door\]: //p" "$scratch/hot")
 	((us * 1000 > knocker_least_ns / 2 && us * 1000 <= knocker_most_ns))
-	shows "$scratch/hot" '^@lock_us\[[0-9]+, [0-9]+, [abc]\]: [1-9]' 3
-	sed -n '/^@stack_us\[b, alice, /,/^]/p' "$scratch/hot" >"$scratch/stack"
-	shows "$scratch/stack" '^ +planted_enter\+'
+	shows "$scratch/hot" '^@asleep_since_us\[[0-9]+, [0-9]+, [abc], [0-9]+\]: [1-9]' 4
+	shows "$scratch/hot" '^@asleep_since_us.* door,' 0
+	sed -n '/^@stack_us\[door, knocker, /,/^]/p' "$scratch/hot" >"$scratch/stack"
+	[[ -s $scratch/stack ]]
 }
 
 revocations_blames_the_revoker_of_one_process() {

@@ -24,20 +24,9 @@ run_traced() {
 
 # usage: run_death NAME [OPTION]
 #
-# Runs planted's death until it is the module that wakes the heir, and keeps the answer of that run.
-# A sleeper leaves its queue at each recheck. If the victim begins to exit just then, the heir finds
-# that out by itself and nobody is woken.
+# Runs planted's death, and keeps its answer.
 run_death() {
-	eventually death_wakes_the_heir "$@"
-}
-
-death_wakes_the_heir() {
-	local before
-
-	before=$(grep '^wakes ' /proc/marklock/stats)
-	"$build/selftests/planted" "${@:2}" death "$(mktemp -u -p "$scratch")" >"$scratch/$1.answer" ||
-		exit
-	[[ $(grep '^wakes ' /proc/marklock/stats) != "$before" ]]
+	"$build/selftests/planted" "${@:2}" death "$(mktemp -u -p "$scratch")" >"$scratch/$1.answer"
 }
 
 recall() {

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Workloads that print, as shell assignments, what a tracer must find. */
 #include <marklock/word.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "stage.h"
 
 #define IN_STACKS __attribute__((noinline))
 #define SLEEPS	  3
+#define SLEEP_US  50000
 
 static const char usage[] =
 	"usage: traced MODE COUNT [REGION]\n"
@@ -17,7 +20,7 @@ static const char usage[] =
 	"With a region, which must be new, the tasks are processes; with none, threads.\n"
 	"\n"
 	"spells   COUNT times, knocker blocks on `door` and listener waits on `bell`, and\n"
-	"         each wakes to recheck\n"
+	"         each is interrupted by signals\n"
 	"locks    stroller blocks once on each of COUNT locks\n"
 	"names    threads block in functions with awkward names\n"
 	"events   every event happens, in private memory; COUNT locks, at least 4, are rebiased\n";
@@ -27,6 +30,7 @@ struct bounds {
 	_Atomic uint64_t least_ns; /* from seeing the task asleep until letting it go */
 	_Atomic uint64_t most_ns;  /* from before its call until after */
 	_Atomic unsigned int round;
+	_Atomic unsigned int signals;
 };
 
 static struct bounds *bounds;
@@ -70,31 +74,35 @@ static IN_STACKS void traced_listen(struct task *task)
 	}
 }
 
-/* If not, @last_miss becomes a time that a further sleep is sure to follow. */
-static bool has_parked(uint64_t times, uint64_t *last_miss)
+static void count_signal(int number __attribute__((unused)))
 {
-	uint64_t now = now_ns();
+	bounds->signals++;
+}
 
-	if (stats_of(stage.regions[0]).parks >= times)
-		return true;
-	*last_miss = now;
-	return false;
+/* Let the present sleep of @task last for a while, end it, and wait for the next. */
+static void interrupt(struct task *task)
+{
+	unsigned int signals = bounds->signals;
+
+	usleep(SLEEP_US);
+	require(!syscall(SYS_tgkill, task->pid, task->tid, SIGUSR2));
+	AWAIT(bounds->signals != signals);
+	task_block(task);
 }
 
 /* Keep @task blocked for @sleeps, then notify it or leave it the lock. */
 static void detain(struct task *task, marklock_t *lock, bool waits, unsigned int sleeps)
 {
 	unsigned int round = bounds->round;
-	uint64_t start, end, parks;
+	uint64_t start;
 
 	if (!waits)
 		require(!marklock_enter(lock));
 	task_block(task);
-	start = end = now_ns();
-	parks = stats_of(stage.regions[0]).parks;
-	AWAIT(has_parked(parks + sleeps - 1, &end));
-	bounds->least_ns += end - start;
-	task_block(task); /* a park is counted before the sleep begins */
+	start = now_ns();
+	while (--sleeps)
+		interrupt(task);
+	bounds->least_ns += now_ns() - start;
 	if (waits)
 		require(!marklock_enter(lock) && !marklock_notify(lock));
 	require(!marklock_exit(lock));
@@ -278,6 +286,7 @@ int main(int argc, char **argv)
 			continue;
 		stage.count = strtoul(argv[2], NULL, 10);
 		bounds = shared_memory(sizeof(*bounds));
+		require(signal(SIGUSR2, count_signal) != SIG_ERR);
 		stage_open(argv + 3, argc - 3);
 		modes[i].run();
 		return 0;

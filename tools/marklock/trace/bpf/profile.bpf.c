@@ -2,7 +2,7 @@
 /*
  * The BPF program of `marklock trace`: it totals the time that threads are blocked, by site.
  *
- * A blocked thread wakes now and then to recheck, so one enter or wait is a spell of sleeps under
+ * A blocked thread can wake and sleep again, so one enter or wait is a spell of sleeps under
  * one ticket. A spell counts once, and lasts from its first park to its last unpark. Nothing marks
  * the last, so each unpark adds the time since the one before.
  */
