@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -41,6 +42,26 @@ int ml_file_failed(const char *what, const char *path)
 	return ml_fail(err, "cannot %s %s: %s", what, path, strerror(err));
 }
 
+/* id parent major:minor root place options... - type source options */
+static bool mounts_9p(char *line, void *device)
+{
+	return strstr(line, " - 9p ") && strstr(line, device);
+}
+
+/* 9p reports the type that the file system has on its server, but has no block device. */
+static u32 true_type(const struct statfs *file_system, const struct stat *status)
+{
+	u32 type = (u32)file_system->f_type;
+	char device[24];
+
+	if (major(status->st_dev))
+		return type;
+	if (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == F2FS_SUPER_MAGIC)
+		return V9FS_MAGIC;
+	snprintf(device, sizeof(device), " 0:%u /", minor(status->st_dev));
+	return ml_read_lines(ML_PROC_SELF "/mountinfo", mounts_9p, device) > 0 ? V9FS_MAGIC : type;
+}
+
 static int check_file_system(u32 type, const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(untrusted); i++) {
@@ -59,14 +80,15 @@ static int create(const char *path, mode_t mode)
 	const char *slash = strrchr(path, '/');
 	int directory = slash ? (int)(slash + 1 - path) : 0;
 	char draft[PATH_MAX];
-	struct statfs status;
+	struct statfs file_system;
+	struct stat status;
 	int fd, err;
 
 	if (snprintf(draft, sizeof(draft), "%.*s.", directory, path) >= PATH_MAX - 32)
 		return ml_fail(ENAMETOOLONG, "the region's path is too long");
-	if (statfs(draft, &status))
+	if (statfs(draft, &file_system) || stat(draft, &status))
 		return ml_file_failed("open", path);
-	err = check_file_system((u32)status.f_type, path);
+	err = check_file_system(true_type(&file_system, &status), path);
 	if (err)
 		return err;
 
@@ -110,6 +132,7 @@ int ml_path_open(struct marklock_region *region, const char *path,
 	struct statfs file_system = { 0 };
 	struct stat status = { 0 };
 	int fd, err = open_or_create(path, options, &fd);
+	u32 type;
 
 	if (err)
 		return err;
@@ -117,8 +140,9 @@ int ml_path_open(struct marklock_region *region, const char *path,
 		err = ml_file_failed("open", path ?: "a region");
 	else if (!S_ISREG(status.st_mode))
 		err = ml_fail(EINVAL, "%s is not a regular file", path);
-	else if (!options->read_only)
-		err = check_file_system((u32)file_system.f_type, path);
+	type = true_type(&file_system, &status);
+	if (!err && !options->read_only)
+		err = check_file_system(type, path);
 	if (err) {
 		close(fd);
 		return err;
@@ -129,10 +153,10 @@ int ml_path_open(struct marklock_region *region, const char *path,
 	region->process.place = (struct marklock_place){
 		.inode = status.st_ino,
 		.device = (u32)status.st_dev,
-		.fs_type = (u32)file_system.f_type,
+		.fs_type = type,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(pinning); i++)
-		region->pins_hold |= pinning[i] == (u32)file_system.f_type;
+		region->pins_hold |= pinning[i] == type;
 	ml_filelock_adopt(region, fd);
 	return 0;
 }

@@ -65,6 +65,9 @@ a_holder_whose_lock_was_recovered_stays_away() {
 	grep -q 'has bad size' "$dir/refusal"
 }
 
+# CRIU tries out the kernel on the loopback interface.
+/run/guest/busybox ip link set lo up || exit
+
 tmp=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$tmp"' EXIT
 tap_run an_idle_process_locks_again a_holder_still_holds so_does_one_that_has_read_the_file \

@@ -15,6 +15,7 @@ TEST(a_network_file_system_is_refused)
 	const char *path = "build/region-on-9p";
 	marklock_region_t *region;
 
+	unlink(path);
 	EXPECT_EQ(EOPNOTSUPP, marklock_region_open(path, 8, &region));
 	EXPECT_NE(NULL, strstr(marklock_error(), "9p"));
 	EXPECT_EQ(-1, access(path, F_OK));
