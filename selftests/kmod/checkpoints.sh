@@ -65,7 +65,10 @@ a_holder_whose_lock_was_recovered_stays_away() {
 	grep -q 'has bad size' "$dir/refusal"
 }
 
-# CRIU tries out the kernel on the loopback interface.
+# CRIU tries out the kernel's networking when it starts.
+for module in /run/guest/modules/criu/*.ko; do
+	insmod "$module" || echo "# $module does not load; if it is missing, remove build/kernel"
+done
 /run/guest/busybox ip link set lo up || exit
 
 tmp=$(mktemp -d -p /dev/shm)
