@@ -33,7 +33,8 @@ static bool may_wake(const struct ml_op *op, const struct marklock_slot *slot)
 	if (!thread || slot == op->me->slot)
 		return false;
 	if (ml_record_find(domain, thread, op->offset) &&
-	    !((load_acquire(&slot->state) & MARKLOCK_STATE_PARKED) && load_acquire(&slot->asleep)))
+	    !((load_acquire(&slot->state) & MARKLOCK_STATE_PARKED) && load_acquire(&slot->asleep) &&
+	      load_relaxed(&slot->lock) == op->offset))
 		return true;
 	/* After the record, as it is set before that goes. Pairs with ml_waking_end(). */
 	return load_acquire(&slot->waking);
