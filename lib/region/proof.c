@@ -133,12 +133,19 @@ static bool pid_reused(const struct subject *subject)
 	       started != subject->process.started;
 }
 
-/* Whether the subject's thread is there under a new start time, and its process's own pin too. */
-static bool came_back(struct marklock_region *region, const struct subject *subject)
+/*
+ * For a process that has no ACTIVE lock: whether its pin may be that of a restored process. Where
+ * its PID tells nothing, only a process that shares another's pin is taken to have ended.
+ */
+static bool may_be_back(struct marklock_region *region, const struct subject *subject)
 {
-	return subject->process.pin == subject->process.number &&
-	       find_pin(region, subject->process.pin) == ML_PRESENT && !task_gone(subject) &&
-	       pid_reused(subject);
+	u64 started;
+
+	if (find_pin(region, subject->process.pin) != ML_PRESENT || task_gone(subject))
+		return false;
+	if (shares_pids(subject) && read_start(subject, subject->pid, &started))
+		return started != subject->process.started;
+	return subject->process.pin == subject->process.number;
 }
 
 /*
@@ -152,9 +159,9 @@ static bool marked_for_good(struct marklock_region *region, const struct subject
 
 	if (subject->flags & MARKLOCK_SLOT_EXITING)
 		return true;
-	/* A program that has read the file, as for a backup, has dropped its ACTIVE lock. */
+	/* Closing any descriptor of the file drops this lock, and a restore can do so too. */
 	if (ml_filelock_find_active(region, subject->process.number, 1, &pid) != ML_PRESENT)
-		return !came_back(region, subject);
+		return !may_be_back(region, subject);
 	return (read_start(subject, pid, &started) && started == subject->process.started) ||
 	       (pid == subject->pid && task_gone(subject));
 }

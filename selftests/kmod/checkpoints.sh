@@ -51,6 +51,12 @@ a_holder_still_holds() {
 	holds_until_killed
 }
 
+also_for_another_pid_namespace() {
+	checkpoint holding
+	restore
+	[[ $(unshare --pid --fork --mount-proc "$PROGRAM" "$dir/region" try) == EBUSY ]]
+}
+
 so_does_one_that_has_read_the_file() {
 	checkpoint copying
 	restore
@@ -73,5 +79,5 @@ done
 
 tmp=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$tmp"' EXIT
-tap_run an_idle_process_locks_again a_holder_still_holds so_does_one_that_has_read_the_file \
-	a_holder_whose_lock_was_recovered_stays_away
+tap_run an_idle_process_locks_again a_holder_still_holds also_for_another_pid_namespace \
+	so_does_one_that_has_read_the_file a_holder_whose_lock_was_recovered_stays_away
