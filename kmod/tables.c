@@ -107,10 +107,10 @@ int ml_slot_expect(struct ml_access *access, u32 state)
 int ml_slot_read(struct ml_access *access, const struct ml_member *member, u32 *state)
 {
 	struct marklock_slot __user *slot = slot_of(access->caller, member);
-	u32 needed = member->queue->kind == MARKLOCK_QUEUE_WAIT ?
-			     MARKLOCK_STATE_WAITING :
-			     MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_PARKED;
-	u64 ticket;
+	bool waiting = member->queue->kind == MARKLOCK_QUEUE_WAIT;
+	u32 needed = waiting ? MARKLOCK_STATE_WAITING :
+			       MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_PARKED;
+	u64 ticket, offset;
 
 	if (!slot)
 		return -ESTALE;
@@ -118,8 +118,12 @@ int ml_slot_read(struct ml_access *access, const struct ml_member *member, u32 *
 		return -EFAULT;
 	/* A thread takes its ticket before it sets its state. Pairs with the release there. */
 	smp_rmb();
-	if (load(access, ticket, &slot->ticket))
+	if (load(access, ticket, &slot->ticket) ||
+	    load(access, offset, waiting ? &slot->set : &slot->lock))
 		return -EFAULT;
+	/* A collector may have moved the lock or the wait set. */
+	if (offset != member->queue->offset)
+		return -ESTALE;
 	return (*state & needed) == needed && ticket == member->place.ticket ? 0 : -ESTALE;
 }
 

@@ -34,7 +34,7 @@ static inline enum ml_outcome contend_until(struct ml_op *op, u64 deadline)
 			return outcome;
 		/* It has left the queue, and so passes the lock on before it joins again. */
 		if (op->queued)
-			ml_wake(op->me, op->offset);
+			ml_wake(op->me, op->offset, ML_IN_ANY_CASE);
 		op->queued = false;
 		op->may_take_handoff = false;
 	}
@@ -75,8 +75,8 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 	op.site = (uintptr_t)site;
 	op.check = deadline ? ML_CHECK_NONE : ML_CHECK_LIVENESS;
 	err = ml_try_acquire(&op);
-	if (err == ML_BUSY && deadline)
-		err = contend_until(&op, deadline);
+	if (err == ML_BUSY)
+		err = deadline ? contend_until(&op, deadline) : ml_try_past_handoff(&op);
 	if (unlikely(err && err != ML_HOLDER_DIED)) {
 		ml_policy_gave_up(op.me->thread);
 		ml_withdraw(&op);

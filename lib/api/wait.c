@@ -36,116 +36,114 @@ static int reason_to_stop(const struct ml_wait *w, u64 *left)
 	return 0;
 }
 
+/* Whether the caller should still leave a lock whose holder has died to the threads that want it. */
+static bool gives_way(struct ml_wait *w)
+{
+	if (!ml_lock_may_be_wanted(w->op.me, w->op.offset, MARKLOCK_STATE_ENTERING))
+		return false;
+	if (!w->gives_way_until)
+		w->gives_way_until = ml_now() + ML_GIVE_WAY;
+	return ml_now() < w->gives_way_until;
+}
+
 /*
- * A holder that died may have owed a notify. If no contender is there to find that out, a waiter
- * takes the lock. It stays in the wait set until it has, so losing that race wakes nobody falsely.
- * Returns ML_BUSY to wait on, with the thread to watch in @holder.
+ * A holder that died may have owed a notify. If no contender finds that out, a waiter takes the lock.
+ * It stays in the wait set until it has, so losing that race wakes nobody falsely. Returns ML_BUSY to
+ * wait on, with the word in op->seen.
  */
-static enum ml_outcome watch_lock(struct ml_wait *w, enum ml_holder_check check, u32 *holder)
+static enum ml_outcome watch_lock(struct ml_wait *w, enum ml_holder_check check)
 {
 	struct ml_op *op = &w->op;
 	enum ml_outcome outcome = ML_RETRY;
 
-	*holder = 0;
-	/* The scan of a condition forwards the notifies that the dead have left. */
-	if (check == ML_CHECK_KERNEL && op->me->slot->set != op->offset)
-		ml_for_each_queued(scan, op->me->domain, op->me, op->me->slot->set)
-			;
-	if (ml_queue_summarize(op->me, op->offset).oldest_responsible != ML_NEVER)
-		return ML_BUSY;
+	if (check == ML_CHECK_KERNEL)
+		ml_queue_recover(op->me, op->me->slot->set);
 
 	op->check = check;
 	while (outcome == ML_RETRY) {
 		u64 word = ml_word(op);
 
-		*holder = ml_word_biasable(word) ? 0 : marklock_word_holder(word);
-		if (*holder)
-			outcome = ml_holder_examine(op, word);
-		else if (ml_word_left(word, MARKLOCK_MODE_INCONSISTENT) ||
-			 ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE))
+		op->seen = word;
+		if (ml_word_left(word, MARKLOCK_MODE_INCONSISTENT) ||
+		    ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE)) {
+			if (gives_way(w))
+				return ML_BUSY;
+			op->may_take_handoff = true;
 			outcome = ml_take(op, word);
-		else
+		} else if (!ml_word_biasable(word) && marklock_word_holder(word)) {
+			outcome = ml_holder_examine(op, word);
+		} else {
 			outcome = ML_BUSY;
+		}
 	}
+	w->gives_way_until = 0;
 	return outcome;
 }
 
-/* ml_park(). To be cancellable in a system call of its own, a thread must be so at any instruction. */
-static enum ml_wakeup park_waiter(struct ml_wait *w, u32 state, u64 until, u32 holder)
+/* Sleep for at most @left ns, unless a notify or an interrupt has come since @state was read. */
+static enum marklock_wakeup park_waiter(struct ml_wait *w, u32 state, u64 left)
 {
-	enum ml_wakeup wakeup;
-	int type;
+	struct ml_sleep sleep = { .until = ML_NEVER, .cancellable = w->cancellable };
+	struct ml_op *op = &w->op;
+	u32 flags = MARKLOCK_STATE_PARKED;
+	enum marklock_wakeup wakeup;
 
-	if (!w->cancellable)
-		return ml_park(&w->op, state, until, holder);
+	/* No exit would wake a waiter that has no lock, and one with a priority has to lend it. */
+	if (!op->lock || load_relaxed(&op->me->slot->priority))
+		flags |= MARKLOCK_STATE_PROMPT;
+	sleep.state = marklock_state_next(state, 0, flags);
+	if (!cas32(&op->me->slot->state, state, sleep.state))
+		return MARKLOCK_WOKE_CHANGED;
 
-	/* NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous) */
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-	wakeup = ml_park(&w->op, state, until, holder);
-	pthread_setcanceltype(type, NULL);
+	if (w->deadline != ML_NEVER) {
+		sleep.until = min_u64(ml_now() + left, ML_NEVER - 1);
+		if (w->clock == CLOCK_REALTIME)
+			sleep.until_real = min_u64(ml_now_real() + left, ML_NEVER - 1);
+	}
+	if (w->gives_way_until && w->gives_way_until < sleep.until) {
+		sleep.until = w->gives_way_until;
+		sleep.until_real = 0;
+	}
+	wakeup = ml_park(op, &sleep);
+	op->may_take_handoff = !(own_state(w) & MARKLOCK_STATE_WAITING);
 	return wakeup;
-}
-
-/* Whether a notify or an interrupt has come, for which somebody has to wake the caller. */
-static bool wake_is_due(const struct ml_wait *w)
-{
-	return !(own_state(w) & MARKLOCK_STATE_WAITING) ||
-	       (w->interruptible && interrupt_pending(w->op.me));
 }
 
 /* The sleeping part of ml_wait_sleep(). */
 static enum ml_outcome await_notify(struct ml_wait *w)
 {
+	enum marklock_wakeup wakeup = MARKLOCK_WOKE_CHANGED;
 	struct ml_op *op = &w->op;
-	const struct ml_domain *domain = op->me->domain;
-	u64 watchdog = ML_WATCHDOG_FIRST;
-	enum ml_wakeup wakeup = ML_WOKE_CHANGED;
-	u32 holder = 0;
 
 	for (;;) {
+		bool alarmed = wakeup == MARKLOCK_WOKE_DEATH || wakeup == MARKLOCK_WOKE_STALLED;
 		u32 state = own_state(w);
-		u32 parked = ml_state_next(state, 0, MARKLOCK_STATE_PARKED);
 		u64 left;
 
 		if (!(state & MARKLOCK_STATE_WAITING)) {
 			w->outcome = 0;
 			return ML_BUSY;
 		}
-		/* Only a race between two notifiers wakes a waiter as a successor. Pass it on. */
-		if (wakeup == ML_WOKE_CHOSEN)
-			ml_wake(op->me, op->offset);
-
 		w->outcome = reason_to_stop(w, &left);
 		if (w->outcome) {
 			if (cas32(&op->me->slot->state, state,
-				  ml_state_next(state, ML_STATE_FLAGS, MARKLOCK_STATE_ENTERING)))
+				  marklock_state_next(state, ML_STATE_FLAGS,
+						      MARKLOCK_STATE_ENTERING)))
 				return ML_BUSY;
 			continue;
 		}
 
-		if (domain->recovers_from_death &&
-		    (wakeup != ML_WOKE_TIMEOUT ||
-		     !ml_watchdog_covered(domain, op->me->slot->set, true))) {
-			enum ml_outcome outcome = watch_lock(
-				w, wakeup == ML_WOKE_CHANGED ? ML_CHECK_NONE : ML_CHECK_KERNEL,
-				&holder);
+		ml_priority_refresh(op->me);
+		if (op->me->domain->recovers_from_death) {
+			enum ml_outcome outcome = watch_lock(w, alarmed ? ML_CHECK_KERNEL :
+									  ML_CHECK_NONE);
 
-			if (outcome == ML_HOLDER_DIED && wakeup == ML_WOKE_TIMEOUT)
+			if (outcome == ML_HOLDER_DIED && wakeup == MARKLOCK_WOKE_STALLED)
 				ml_rescue_after_death(op);
 			if (outcome != ML_BUSY)
 				return outcome;
 		}
-
-		/* This fails after a notify or an interrupt since the state was read. */
-		wakeup = ML_WOKE_CHANGED;
-		if (!cas32(&op->me->slot->state, state, parked))
-			continue;
-		wakeup = park_waiter(w, parked, ml_now() + min_u64(left, watchdog), holder);
-		if (wakeup == ML_WOKE_TIMEOUT && left > watchdog && wake_is_due(w))
-			wakeup = ml_rescue_audit(op, ML_NEVER);
-		op->may_take_handoff = !(own_state(w) & MARKLOCK_STATE_WAITING);
-		if (wakeup == ML_WOKE_TIMEOUT)
-			watchdog = ml_watchdog_next(domain, watchdog);
+		wakeup = park_waiter(w, state, left);
 	}
 }
 
@@ -172,7 +170,7 @@ void ml_wait_abort(struct ml_wait *w)
 	const struct ml_notice notice = { .key = slot->set,
 					  .notify_ticket = load_relaxed(&slot->notify_ticket) };
 
-	store_relaxed(&slot->asleep, 0);
+	ml_park_abort(w->op.me);
 	/* It may have been woken as the successor. */
 	w->op.may_take_handoff = true;
 	if (state & MARKLOCK_STATE_NOTIFY_ONE)
@@ -187,6 +185,8 @@ int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome)
 {
 	struct ml_op *op = &w->op;
 	bool deferred = outcome == ML_BUSY && ml_policy_should_defer(op);
+	bool of_all = (own_state(w) & (MARKLOCK_STATE_NOTIFIED | MARKLOCK_STATE_NOTIFY_ONE)) ==
+		      MARKLOCK_STATE_NOTIFIED;
 
 	if (outcome == ML_BUSY && !deferred) {
 		op->check = ML_CHECK_NONE;
@@ -196,7 +196,7 @@ int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome)
 		outcome = ml_contend(op, ML_NEVER, deferred);
 	else
 		ml_queue_leave(op->me);
-	ml_policy_wait_end(op->me);
+	ml_policy_wait_end(op->me, of_all);
 
 	if (outcome && outcome != ML_HOLDER_DIED)
 		ml_withdraw(op);
@@ -214,7 +214,7 @@ static int wait_on(struct ml_wait *w, u64 set)
 	int err;
 
 	/* Join while holding the lock, so that the next holder's notify finds this thread. */
-	ml_queue_join(op->me, op->offset, set, ml_policy_wait_state(op->me->thread));
+	ml_queue_join(op->me, op->offset, set, ml_policy_wait_state(op->me));
 	ml_assert(ml_op_sound(op), "a wait is by the holder");
 	err = ml_release(op, true);
 	if (err) {
@@ -309,12 +309,21 @@ int marklock_cond_wait_until(marklock_cond_t *cond, marklock_t *lock, int clock,
 	return ml_check_deadline(deadline) ?: wait_until(lock, cond, clock, deadline, false);
 }
 
+/* Notify, and tell the policy. False if there was no waiter. */
+bool ml_wait_notify(struct ml_member *me, struct ml_notice notice)
+{
+	notice.in_batch = ml_policy_notify(me->thread);
+	if (!ml_notify(me, &notice))
+		return false;
+	ml_policy_notified(me->thread);
+	return true;
+}
+
 static int notify(marklock_t *lock, bool all)
 {
 	struct ml_op op;
 	int err = ml_op_begin_own(&op, lock);
-	u64 word, ticket;
-	bool in_batch;
+	u64 word;
 
 	if (err)
 		return err;
@@ -325,17 +334,8 @@ static int notify(marklock_t *lock, bool all)
 	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED)
 		return ml_unbias(&op, &word);
 
-	in_batch = ml_policy_notify(op.me->thread);
-
-	/* A waiter takes a ticket while it holds the lock, so no new ticket means no new waiter. */
-	ticket = load_relaxed(&op.me->domain->header->ticket);
-	if (op.me->drained == op.offset && op.me->drained_at == ticket)
-		return 0;
-	ml_notify(op.me, &(struct ml_notice){ .key = op.offset, .all = all, .in_batch = in_batch });
-	if (all) {
-		op.me->drained = op.offset;
-		op.me->drained_at = ticket;
-	}
+	ml_wait_notify(op.me,
+		       (struct ml_notice){ .key = op.offset, .all = all, .by_holder = true });
 	return 0;
 }
 
@@ -355,10 +355,7 @@ static int cond_notify(marklock_cond_t *cond, bool all)
 	int err = ml_op_begin(&op, cond);
 
 	if (!err)
-		ml_notify(op.me,
-			  &(struct ml_notice){ .key = op.offset,
-					       .all = all,
-					       .in_batch = ml_policy_notify(op.me->thread) });
+		ml_wait_notify(op.me, (struct ml_notice){ .key = op.offset, .all = all });
 	return err;
 }
 

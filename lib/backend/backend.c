@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The choice of a back end. */
+/* The choice of a back end, and the steps that are the same with either. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,4 +74,42 @@ int ml_backend_choose(u32 in_use, struct ml_domain *domain)
 	/* Between processes, membarrier(2) can skip a CPU. */
 	domain->has_barrier = !err || (!domain->region && ml_membarrier_expected());
 	return 0;
+}
+
+/* Ask the kernel about the thread in @slot, which finds a death that left no mark. True if it lives. */
+bool ml_thread_probe(struct ml_member *me, const struct marklock_slot *slot)
+{
+	const struct ml_domain *domain = me->domain;
+	u64 identity = ml_occupant(domain, slot);
+
+	if (!identity || !ml_slot_probe(domain, slot, identity))
+		return false;
+	if (!domain->backend->alive || domain->backend->alive(me, identity))
+		return true;
+	ml_slot_declare_dead(domain, slot, identity);
+	return false;
+}
+
+/* Say which waiters may inherit the notify that @slot is about to get: those below @ticket. */
+void ml_raise_notify_ticket(struct marklock_slot *slot, u64 ticket)
+{
+	u64 old;
+
+	/* It only grows, so a notifier that is about to lose takes nothing from the winner. */
+	do
+		old = load_relaxed(&slot->notify_ticket);
+	while (old < ticket && !cas64(&slot->notify_ticket, old, ticket));
+}
+
+/*
+ * Wake the contender in @slot, to which the caller has just given @state without PARKED. False if it
+ * was not asleep: it may then be stopped or dying, and does not count as the successor.
+ */
+bool ml_wake_as_successor(struct ml_member *me, struct marklock_slot *slot, u32 state)
+{
+	if (!ml_lend_end(me, slot) && !me->domain->backend->unpark(me, slot))
+		return false;
+	/* It does this itself when it runs, but other exits may come first. */
+	cas32(&slot->state, state, marklock_state_next(state, 0, MARKLOCK_STATE_SUCCESSOR));
+	return true;
 }

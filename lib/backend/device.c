@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * The process's descriptor for the module. The program may close it at any time and get its number
- * for something else, so each request first checks that it is still the device. That detaches
+ * for something else, so each request makes sure that it is still the device. That detaches
  * nobody, and any new descriptor will do.
  */
 #include <fcntl.h>
@@ -98,8 +98,19 @@ static int device_get(void)
 /* Make an ioctl of the module. Returns its result, or a negative errno. */
 long ml_device_request(unsigned long command, void *args)
 {
-	int fd = device_get();
-	long result = fd < 0 ? fd : request_on(fd, command, args);
+	int fd = descriptor_of(load_relaxed(&device));
+	long result;
+
+	/* The frequent requests need no check beforehand, as no other file can give their answer. */
+	if (command == MARKLOCK_IOC_PARK || command == MARKLOCK_IOC_WAKE ||
+	    command == MARKLOCK_IOC_NOTIFY) {
+		result = request_on(fd, command, args);
+		if (likely(ml_device_answered(result)) || is_device(fd))
+			return result;
+	}
+
+	fd = device_get();
+	result = fd < 0 ? fd : request_on(fd, command, args);
 
 	/* Another thread has closed it since the check. */
 	if (fd >= 0 && result < 0 && result != -EAGAIN && result != -ETIMEDOUT && !is_device(fd)) {

@@ -3,9 +3,9 @@
  * The module back end: one ioctl for each operation.
  *
  * A process can lose the module at any time, to a chroot, a limit or a seccomp filter. Its first
- * request that fails moves the whole domain to futexes: from then on everybody sleeps on one, and
- * a waker tries both places. A thread that was asleep in the module at that moment, and whose waker
- * cannot reach it there, wakes at its next recheck.
+ * request that fails moves the whole domain to futexes: from then on everybody sleeps on one, in
+ * no queue, and a waker scans the slots and tries both places. The module notices the move within
+ * 200 ms, and wakes those that still sleep in it.
  *
  * A thread that could not attach has no ML_SLOT_ATTACHED. The module would call it gone and leave
  * it out of barriers, so it is never asked about such a thread.
@@ -40,6 +40,7 @@ static u64 attach_as(const struct ml_domain *domain, u64 identity, const struct 
 		.base = (uintptr_t)domain->header,
 		.thread = identity,
 		.slot = (uintptr_t)slot,
+		.buckets = (uintptr_t)domain->header->buckets,
 		.data_offset = domain->data_offset,
 	};
 
@@ -133,84 +134,131 @@ static void module_close(struct ml_domain *domain)
 		detach_from(handle, MARKLOCK_DETACH_CLOSE);
 }
 
-/* Returns a verdict of park(), or another errno. */
-static int park_in_module(struct ml_member *me, const struct ml_sleep *sleep)
+/*
+ * Make a request that the module signs. Returns its answer, or -EINTR. Anything else has not come
+ * from the module, and gives -ENODEV and moves the domain to futexes.
+ */
+static long signed_request(struct ml_member *me, unsigned long command, u64 *args)
+{
+	long result = try_request(me, command, args);
+
+	if (likely(ml_device_answered(result)))
+		return result & ~MARKLOCK_ANSWER_MASK;
+	/* A filter can answer with EINTR too, but does so to an invalid request as well. */
+	if (result == -EINTR &&
+	    try_request(me, MARKLOCK_IOC_PARK,
+			&(&(struct marklock_park){ .flags = UINT32_MAX })->domain) == -EINVAL)
+		return -EINTR;
+	ml_domain_flag(me->domain, ML_DOMAIN_FUTEXES);
+	return -ENODEV;
+}
+
+static long request_park(struct ml_member *me, const struct ml_sleep *sleep, u32 flags)
 {
 	bool waiting = sleep->state & MARKLOCK_STATE_WAITING;
+	bool timed = sleep->until != ML_NEVER;
 	struct marklock_park args = {
 		.lock = sleep->lock,
 		.set = waiting ? load_relaxed(&me->slot->set) : 0,
 		.ticket = me->slot->ticket,
 		.holder = sleep->holder,
-		.deadline = sleep->until,
-		.guard = (uintptr_t)&me->slot->state,
-		.expected = sleep->state,
-		.flags = MARKLOCK_PARK_TIMED | (waiting ? MARKLOCK_PARK_WAIT : 0) |
+		.deadline = timed ? sleep->until_real ?: sleep->until : 0,
+		.state = sleep->state,
+		.flags = flags | (waiting ? MARKLOCK_PARK_WAIT : 0) |
+			 (timed ? MARKLOCK_PARK_TIMED : 0) |
+			 (sleep->until_real ? MARKLOCK_PARK_REALTIME : 0) |
 			 (sleep->brief ? MARKLOCK_PARK_BRIEF : 0),
+		.priority = (u32)min_u64(me->slot->priority, MARKLOCK_PRIORITY_MAX),
 		.word = (uintptr_t)ml_address(me->domain, sleep->lock),
 		.name = (uintptr_t)sleep->name,
 		.class_name = (uintptr_t)sleep->class_name,
 	};
+	u64 key = waiting ? args.set : args.lock;
 
-	return (int)-try_request(me, MARKLOCK_IOC_PARK, &args.domain);
+	/* After a signal, the cell may be another thread's. */
+	if (sleep->cell && !(flags & MARKLOCK_PARK_NO_QUEUE) &&
+	    load_relaxed(&ml_bucket(me->domain, key)->cells[sleep->cell - 1]) ==
+		    ml_slot_number(me->domain, me->slot))
+		args.cell = sleep->cell;
+	return signed_request(me, MARKLOCK_IOC_PARK, &args.domain);
 }
 
-/* Whether @verdict came from the module. A filter can answer with any errno, at once. */
-static bool verdict_is_real(struct ml_member *me, const struct ml_sleep *sleep, int verdict)
+static bool module_enqueue(struct ml_member *me, const struct ml_sleep *sleep)
 {
-	struct marklock_park invalid = { .flags = UINT32_MAX };
-
-	if (verdict && verdict != EAGAIN && verdict != EINTR && verdict != ETIMEDOUT &&
-	    verdict != EOWNERDEAD)
-		return false;
-	return !ml_sleep_undisturbed(me, sleep) || ml_now() >= sleep->until ||
-	       try_request(me, MARKLOCK_IOC_PARK, &invalid.domain) == -EINVAL;
+	return !on_futexes(me->domain) &&
+	       request_park(me, sleep, MARKLOCK_PARK_NO_SLEEP) == MARKLOCK_WOKE_CHANGED &&
+	       ml_sleep_undisturbed(me, sleep);
 }
 
-static int module_park(struct ml_member *me, const struct ml_sleep *sleep)
+static void module_announce(struct ml_member *me, const struct ml_sleep *sleep)
 {
-	while (!on_futexes(me->domain)) {
-		int verdict = park_in_module(me, sleep);
+	if (!on_futexes(me->domain))
+		request_park(me, sleep, MARKLOCK_PARK_NO_SLEEP | MARKLOCK_PARK_NO_QUEUE);
+}
 
-		if (!verdict_is_real(me, sleep, verdict))
-			ml_domain_flag(me->domain, ML_DOMAIN_FUTEXES);
-		else if (verdict != EINTR)
-			return verdict;
-		else if (!ml_sleep_undisturbed(me, sleep))
-			return EAGAIN;
-		else if (ml_now() >= sleep->until)
-			return ETIMEDOUT;
+static enum marklock_wakeup module_park(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	long result = -EINTR;
+
+	if (on_futexes(me->domain) && (sleep->watched || sleep->nap))
+		return ml_futex_sleep(me, sleep);
+
+	while (result == -EINTR && !on_futexes(me->domain)) {
+		int type = ml_cancel_begin(sleep);
+
+		result = request_park(me, sleep, sleep->nap ? MARKLOCK_PARK_NO_QUEUE : 0);
+		ml_cancel_end(sleep, type);
 	}
-	return ml_futex_backend.park(me, sleep);
+	/* After a move to futexes, the caller has to come back with a watch. */
+	return result < 0 ? MARKLOCK_WOKE_CHANGED : (enum marklock_wakeup)result;
+}
+
+static bool wake_thread(struct ml_member *me, const struct marklock_slot *slot, u32 flags)
+{
+	struct marklock_wake args = {
+		.thread = ml_identity(me->domain, slot),
+		.flags = MARKLOCK_WAKE_THREAD | flags,
+	};
+
+	return attached(slot) && signed_request(me, MARKLOCK_IOC_WAKE, &args.domain) > 0;
 }
 
 static bool module_unpark(struct ml_member *me, struct marklock_slot *slot)
 {
-	struct marklock_wake args = {
-		.thread = ml_identity(me->domain, slot),
-		.flags = MARKLOCK_WAKE_THREAD,
-	};
+	bool moved = on_futexes(me->domain);
 
-	if (on_futexes(me->domain) && ml_futex_backend.unpark(me, slot))
-		return true;
-	return attached(slot) && request(me, MARKLOCK_IOC_WAKE, &args.domain) && args.thread;
+	return (moved && ml_futex_backend.unpark(me, slot)) || wake_thread(me, slot, 0);
 }
 
-static u64 module_choose(struct ml_member *me, u64 lock)
+static void module_alert(struct ml_member *me, struct marklock_slot *slot)
 {
-	struct marklock_wake args = { .lock = lock };
-
-	if (on_futexes(me->domain) || !request(me, MARKLOCK_IOC_WAKE, &args.domain))
-		return 0;
-	return args.thread;
+	/* The other domain may be on either back end. */
+	ml_futex_backend.alert(me, slot);
+	wake_thread(me, slot, MARKLOCK_WAKE_ANYWHERE);
 }
 
-static void module_requeue(struct ml_member *me, u64 lock, u64 set, u64 ticket)
+static enum ml_choice choose(struct ml_member *me, unsigned long command, u64 *args)
 {
-	struct marklock_notify args = { .lock = lock, .set = set, .ticket = ticket };
+	long chosen = on_futexes(me->domain) ? -ENODEV : signed_request(me, command, args);
 
-	if (!on_futexes(me->domain))
-		request(me, MARKLOCK_IOC_NOTIFY, &args.domain);
+	if (chosen < 0)
+		return ML_CANNOT_CHOOSE;
+	return chosen ? ML_CHOSE : ML_CHOSE_NOBODY;
+}
+
+static enum ml_choice module_wake(struct ml_member *me, struct ml_wake_request *request)
+{
+	struct marklock_wake args = { .lock = request->lock, .before = request->before };
+	enum ml_choice choice = choose(me, MARKLOCK_IOC_WAKE, &args.domain);
+
+	request->woken = ml_slot(me->domain, args.thread);
+	return choice;
+}
+
+static enum ml_choice module_notify(struct ml_member *me, struct marklock_notify *request,
+				    u64 *unattended unused_arg)
+{
+	return choose(me, MARKLOCK_IOC_NOTIFY, &request->domain);
 }
 
 /* Whether the module knows the live thread @identity, or for 0 every live thread. */
@@ -275,10 +323,14 @@ const struct ml_backend ml_module_backend = {
 	.attach = module_attach,
 	.detach = module_detach,
 	.close = module_close,
+	.park_enqueues = true,
+	.enqueue = module_enqueue,
 	.park = module_park,
 	.unpark = module_unpark,
-	.choose = module_choose,
-	.requeue = module_requeue,
+	.wake = module_wake,
+	.notify = module_notify,
+	.alert = module_alert,
+	.announce = module_announce,
 	.barrier = module_barrier,
 	.alive = module_alive,
 	.running = module_running,

@@ -90,15 +90,26 @@ static int gettime_first(int clock, struct __kernel_timespec *time)
 	return found(clock, time);
 }
 
-/* The kernel's CLOCK_MONOTONIC, on which the library times itself and the back ends sleep. */
-u64 ml_now(void)
+static u64 kernel_clock(int clock)
 {
 	struct __kernel_timespec now;
-	int result = load_relaxed(&gettime)(CLOCK_MONOTONIC, &now);
+	int result = load_relaxed(&gettime)(clock, &now);
 
 	if (unlikely(result))
 		ml_die("clock_gettime(2) is refused", -result);
 	return (u64)now.tv_sec * NSEC_PER_SEC + (u64)now.tv_nsec;
+}
+
+/* The kernel's CLOCK_MONOTONIC, on which the library times itself and the back ends sleep. */
+u64 ml_now(void)
+{
+	return kernel_clock(CLOCK_MONOTONIC);
+}
+
+/* The kernel's CLOCK_REALTIME, for a sleep that has to follow a step of that clock. */
+u64 ml_now_real(void)
+{
+	return kernel_clock(CLOCK_REALTIME);
 }
 
 /*

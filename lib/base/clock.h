@@ -14,6 +14,7 @@ __u64 ml_nanoseconds(const struct timespec *time);
 struct __kernel_timespec ml_kernel_time(__u64 ns);
 __u64 ml_clock(int clock);
 __u64 ml_now(void);
+__u64 ml_now_real(void);
 __u64 ml_own_deadline(int clock, __u64 deadline);
 __u64 ml_tick(void);
 void ml_pause(__u64 ns);

@@ -70,6 +70,16 @@ struct ml_scheduling ml_scheduling(void)
 	return (struct ml_scheduling){ .realtime = is_realtime(), .confined = is_confined() };
 }
 
+/* The real-time priority of the thread @tid, or for 0 the caller's. 0 if none, or if not known. */
+u32 ml_priority(int tid)
+{
+	int priority = 0;
+
+	if (ml_may_call(ML_CALL_SCHED_GETPARAM))
+		ml_syscall(__NR_sched_getparam, tid, (long)&priority, 0, 0, 0, 0);
+	return (u32)priority;
+}
+
 static u64 stir(u64 state, u64 value)
 {
 	state = (state ^ value) * 0x9e3779b97f4a7c15ULL;

@@ -9,6 +9,7 @@
  * then on no optional call is made.
  */
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <marklock/ioctl.h>
 #include <sched.h>
 #include <signal.h>
@@ -40,6 +41,7 @@ static const struct trial {
 } trials[ML_NR_CALLS] = {
 	[ML_CALL_CLOCK_GETRES] = { ML_NR_CLOCK_GETRES, CLOCK_MONOTONIC_COARSE, 0 },
 	[ML_CALL_FCNTL] = { ML_NR_FCNTL, -1, F_GETFL },
+	[ML_CALL_FUTEX_PI] = { ML_NR_FUTEX, 0, FUTEX_LOCK_PI2 },
 	[ML_CALL_FUTEX_WAITV] = { __NR_futex_waitv, 0, 0 },
 	[ML_CALL_GETCPU] = { __NR_getcpu, 0, 0 },
 	[ML_CALL_IOCTL] = { __NR_ioctl, -1, (long)MARKLOCK_IOC_ATTACH },
@@ -47,6 +49,7 @@ static const struct trial {
 	[ML_CALL_PRCTL] = { __NR_prctl, PR_GET_NO_NEW_PRIVS, 0 },
 	[ML_CALL_PROCESS_VM_READV] = { __NR_process_vm_readv, 0, 0 },
 	[ML_CALL_SCHED_GETAFFINITY] = { __NR_sched_getaffinity, 0, 0 },
+	[ML_CALL_SCHED_GETPARAM] = { __NR_sched_getparam, 0, 0 },
 	[ML_CALL_SCHED_GETSCHEDULER] = { __NR_sched_getscheduler, 0, 0 },
 	[ML_CALL_TIMER_CREATE] = { __NR_timer_create, INT32_MAX, 0 },
 	[ML_CALL_TIMER_DELETE] = { __NR_timer_delete, -1, 0 },
@@ -180,4 +183,11 @@ bool ml_may_call(enum ml_call call)
 	    tightened_by(PR_GET_NO_NEW_PRIVS))
 		return false;
 	return inherited_filter_spares(call);
+}
+
+/* As ml_may_call(), for a caller that has just asked that about any call. Spares it a prctl(2). */
+bool ml_may_still_call(enum ml_call call)
+{
+	return !ml_sandbox_tightened() &&
+	       (!ml_sandbox_inherited() || inherited_filter_spares(call));
 }

@@ -11,6 +11,7 @@
 enum ml_call {
 	ML_CALL_CLOCK_GETRES,
 	ML_CALL_FCNTL,
+	ML_CALL_FUTEX_PI,
 	ML_CALL_FUTEX_WAITV,
 	ML_CALL_GETCPU,
 	ML_CALL_IOCTL,
@@ -18,6 +19,7 @@ enum ml_call {
 	ML_CALL_PRCTL,
 	ML_CALL_PROCESS_VM_READV,
 	ML_CALL_SCHED_GETAFFINITY,
+	ML_CALL_SCHED_GETPARAM,
 	ML_CALL_SCHED_GETSCHEDULER,
 	ML_CALL_TIMER_CREATE,
 	ML_CALL_TIMER_DELETE,
@@ -47,11 +49,13 @@ bool ml_sandbox_inherited(void);
 bool ml_sandbox_tightened(void);
 void ml_sandbox_expect_filter(void);
 bool ml_may_call(enum ml_call call);
+bool ml_may_still_call(enum ml_call call);
 
 /* cpu.c */
 __u16 ml_cpu(void);
 bool ml_multiprocessor(void);
 struct ml_scheduling ml_scheduling(void);
+__u32 ml_priority(int tid);
 __u64 ml_random(void);
 
 #endif /* ML_SANDBOX_H */

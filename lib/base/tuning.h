@@ -66,9 +66,11 @@
 
 /* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */
 #define ML_WAIT_SPIN	   (64 * NSEC_PER_USEC)
+/* With no answer to expect, a longer spin than a sleep and its wake-up only burns the CPU. */
+#define ML_WAIT_SPIN_IDLE  (4 * NSEC_PER_USEC)
 /* A reply from another CPU comes sooner. After this, a waiter looks for a thread in its way, */
 #define ML_WAIT_FIRST_LOOK (2 * NSEC_PER_USEC)
-/* and then more rarely, since each look scans the queue. */
+/* and then more rarely, since each look is a few cache misses. */
 #define ML_WAIT_NEXT_LOOK  (4 * ML_WAIT_FIRST_LOOK)
 /* Notifies spread over more time than this have real work between them, and are no batch. */
 #define ML_BATCH_LONGEST   (100 * NSEC_PER_USEC)
@@ -77,25 +79,34 @@
 /* It defers for no longer than a wake-up would have delayed it. */
 #define ML_DEFER_LONGEST   (8 * NSEC_PER_USEC)
 
-/* Sleeping where there is no barrier: contend/sleep.c */
+/* Sleeping: contend/sleep.c and queue/wake.c */
 
+/* A successor that runs shows itself after each nap. One that has missed a few may not be running. */
+#define ML_SUCCESSOR_LATE_AFTER (4 * ML_SUCCESSOR_NAP)
+/* A sleeper that depends on a successor, or on a request with no barrier, looks again after this. */
+#define ML_PATIENCE		(1 * NSEC_PER_MSEC)
+/* A free lock is kept for a successor for as long as a wake-up on an idle CPU can take. */
+#define ML_HANDOFF_GRACE	(200 * NSEC_PER_USEC)
 /* A store buffer drains in a few cache misses. */
-#define ML_STORE_IN_FLIGHT (1 * NSEC_PER_USEC)
-/* No architecture promises that, so the sleeper looks again after a thousand times as long. */
-#define ML_SECOND_LOOK	   (1 * NSEC_PER_MSEC)
+#define ML_STORE_IN_FLIGHT	(1 * NSEC_PER_USEC)
+/* A waiter leaves a dead holder's lock to contenders for longer than they wait for a CPU, as a rule. */
+#define ML_GIVE_WAY		(50 * NSEC_PER_MSEC)
 
-/* The watchdog: contend/watchdog.c and contend/rescue.c */
+/* The futex back end's queues: backend/index.c and backend/list.c */
 
-/* Longer than a scheduler leaves a runnable thread waiting, as a rule. */
-#define ML_WATCHDOG_FIRST   (50 * NSEC_PER_MSEC)
-/* docs/promises.md gives this as the time in which any death is noticed. */
-#define ML_WATCHDOG_LONGEST (200 * NSEC_PER_MSEC)
-/* Each check scans a queue. In a domain of more threads, the scans would add up to whole CPUs. */
-#define ML_WATCHDOG_CROWD   128U
-/* So there one check stands for others: for half an interval, so that no interval goes without. */
-#define ML_WATCHDOG_FRESH   (ML_WATCHDOG_FIRST / 2)
+/* A notify-all lets go of a bucket's lock after so many waiters, which keeps each hold short, */
+#define ML_INDEX_BATCH 16U
+/* and so a holder that outlasts this many looks is off its CPU. */
+#define ML_INDEX_TRIES 512U
+
+/* The watch: contend/watch.c and contend/rescue.c */
+
+/* Half of the time that docs/promises.md gives for any death to be noticed. */
+#define ML_WATCH_PERIOD (100 * NSEC_PER_MSEC)
+/* Among more sleepers than this, a handover is rare enough to cost less than a timer for each. */
+#define ML_WATCH_CROWD	16U
 /* For a waker that was preempted in the few instructions in which it does not show as one. */
-#define ML_RESCUE_GRACE	    (20 * NSEC_PER_MSEC)
+#define ML_RESCUE_GRACE (20 * NSEC_PER_MSEC)
 
 /* Biases: state/bulk.c and api/semifast.c */
 

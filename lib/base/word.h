@@ -34,6 +34,12 @@ static inline bool ml_word_revoked(u64 word)
 	       marklock_word_mode(word) == MARKLOCK_MODE_REVOKED;
 }
 
+/* Whether @word is free, and has been left for a successor. */
+static inline bool ml_word_awaits_successor(u64 word)
+{
+	return ml_word_inflated(word) && !marklock_word_holder(word) && (word & MARKLOCK_HANDOFF);
+}
+
 /* Whether the holder that @word names can release it without reading it. */
 static inline bool ml_word_exits_blindly(u64 word)
 {

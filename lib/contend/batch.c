@@ -8,6 +8,7 @@
  * thread defers for a bounded time, and only while the lock keeps being used.
  */
 #include "base/settings.h"
+#include "contend/park.h"
 #include "contend/policy.h"
 #include "contend/spin.h"
 #include "queue/queue.h"
@@ -22,7 +23,7 @@ static bool batching_and_awake(u32 state)
 /* Whether another thread is on its way to the caller's lock, to run a batch. */
 bool ml_partner_on_its_way(const struct ml_op *op)
 {
-	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
+	ml_for_each_within(scan, op->me->domain, op->me, op->offset, ML_NEARBY) {
 		if (scan.at.slot != op->me->slot && (scan.at.state & MARKLOCK_STATE_ENTERING) &&
 		    batching_and_awake(scan.at.state))
 			return true;
@@ -44,7 +45,7 @@ static bool undefer(const struct ml_op *op, bool successors)
 	u16 here = ml_cpu();
 	bool needed = false;
 
-	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
+	ml_for_each_within(scan, op->me->domain, op->me, op->offset, ML_NEARBY) {
 		u32 state = scan.at.state;
 
 		if (scan.at.slot == op->me->slot ||
@@ -71,7 +72,7 @@ static const struct marklock_slot *call_partner(const struct ml_op *op)
 	struct ml_queued partner = { 0 };
 	bool successor = false;
 
-	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
+	ml_for_each_within(scan, op->me->domain, op->me, op->offset, ML_NEARBY) {
 		u32 state = scan.at.state;
 
 		if (scan.at.slot == op->me->slot || !(state & MARKLOCK_STATE_ENTERING))
@@ -96,7 +97,9 @@ static void spin_for_notify(struct ml_op *op, u64 most, bool partnered)
 	struct ml_spin spin;
 	u64 look;
 
-	ml_spin_begin(&spin, &thread->policy.wait_spinner, ml_now(), min_u64(ML_WAIT_SPIN, most));
+	ml_spin_begin(
+		&spin, &thread->policy.wait_spinner, ml_now(),
+		min_u64(thread->policy.expects_answer ? ML_WAIT_SPIN : ML_WAIT_SPIN_IDLE, most));
 	look = spin.now + ML_WAIT_FIRST_LOOK;
 	while (own_state_has(op, MARKLOCK_STATE_WAITING) && !thread->policy.realtime &&
 	       ml_spin_more(&spin, 0)) {
@@ -130,11 +133,15 @@ static void defer(struct ml_op *op)
 }
 
 /* The state in which a thread joins a wait set. */
-u32 ml_policy_wait_state(struct ml_thread *thread)
+u32 ml_policy_wait_state(struct ml_member *me)
 {
+	const struct ml_thread *thread = me->thread;
 	bool batching = thread->policy.notifies > 1 &&
 			ml_now() - thread->policy.resumed_at < ML_BATCH_LONGEST;
 
+	/* Each sleep reads it again, but a notify can come before the first. */
+	if (unlikely(!thread->policy.priority_known))
+		ml_priority_refresh(me);
 	return MARKLOCK_STATE_WAITING | (batching ? MARKLOCK_STATE_BATCHING : 0);
 }
 
@@ -159,10 +166,19 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
 	/* A spin in the partner's way would fail, and leave no budget for when the two have parted. */
 	if (!partner || load_relaxed(&partner->cpu) != ml_cpu())
 		spin_for_notify(op, most, partner);
-	if (own_state_has(op, MARKLOCK_STATE_WAITING))
+	thread->policy.expects_answer = false;
+
+	if (own_state_has(op, MARKLOCK_STATE_WAITING)) {
 		undefer(op, !partner);
-	else if (own_state_has(op, MARKLOCK_STATE_DEFERRED) && !thread->policy.realtime && op->lock)
+		if (own_state_has(op, MARKLOCK_STATE_BATCHING))
+			store_relaxed(&ml_bucket(op->me->domain, op->offset)->partner,
+				      ml_slot_number(op->me->domain, op->me->slot));
+	} else if (own_state_has(op, MARKLOCK_STATE_DEFERRED) && !thread->policy.realtime &&
+		   op->lock) {
+		/* Its cell may be in a condition's bucket, where undefer() does not look. */
+		ml_register(op->me->domain, op->me->slot, op->offset);
 		defer(op);
+	}
 }
 
 /*
@@ -171,21 +187,19 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
  */
 bool ml_policy_should_defer(struct ml_op *op)
 {
-	struct ml_queue_summary others;
-
 	if (!op->may_take_handoff || !own_state_has(op, MARKLOCK_STATE_DEFERRED) ||
 	    op->me->thread->policy.realtime || !ml_setting(ML_SPIN))
 		return false;
-	others = ml_queue_summarize(op->me, op->offset);
-	return others.oldest != ML_NEVER && others.oldest_successor == ML_NEVER;
+	return ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) &&
+	       ml_other_successor(op->me, op->offset) == ML_NO_SUCCESSOR;
 }
 
-/* Note that the caller has its lock back. Only a batch or a sleep makes this read the clock. */
-void ml_policy_wait_end(struct ml_member *me)
+/* The caller has its lock back, and with @of_all a notify-all. Only a batch or a sleep reads the clock. */
+void ml_policy_wait_end(struct ml_member *me, bool of_all)
 {
 	if (me->thread->policy.batching || me->slot->since)
 		me->thread->policy.resumed_at = ml_now();
-	me->thread->policy.cascades = me->slot->since;
+	me->thread->policy.cascades = me->slot->since && of_all;
 }
 
 /*
@@ -195,13 +209,7 @@ void ml_policy_wait_end(struct ml_member *me)
  */
 void ml_cascade_wake(struct ml_member *me, u64 lock)
 {
-	struct ml_queued next;
-
 	me->thread->policy.cascades = false;
-	if (me->thread->policy.notifies || me->thread->policy.confined)
-		return;
-	next = ml_queue_summarize(me, lock).sleeper;
-	if ((next.state & (MARKLOCK_STATE_NOTIFIED | MARKLOCK_STATE_NOTIFY_ONE)) ==
-	    MARKLOCK_STATE_NOTIFIED)
-		ml_kick(me, next.slot);
+	if (!me->thread->policy.notifies && !me->thread->policy.confined)
+		ml_wake(me, lock, ML_IN_ANY_CASE);
 }

@@ -8,7 +8,7 @@
  * awake as the successor and the rest sleep, so the holder needs no wake-ups and soon runs thin again.
  *
  * A successor that has been overtaken for a timeslice sets HANDOFF, and the next exit leaves the
- * lock to it. Successors are chosen oldest first, so nobody starves.
+ * lock to it. Successors are chosen by priority and then by age, so no equal starves.
  */
 #include "backend/backend.h"
 #include "contend/contend.h"
@@ -112,8 +112,13 @@ static enum ml_outcome await_timeslice(struct contention *c)
 		if (c->now - start < spin_for) {
 			c->now = ml_spin_until(c->now + pause);
 		} else {
-			ml_park(op, ml_become_successor(c, MARKLOCK_STATE_DEFERRED),
-				min_u64(c->now + ML_SUCCESSOR_NAP, end), 0);
+			const struct ml_sleep nap = {
+				.state = ml_become_successor(c, MARKLOCK_STATE_DEFERRED),
+				.until = min_u64(c->now + ML_SUCCESSOR_NAP, end),
+				.nap = true,
+			};
+
+			ml_park(op, &nap);
 			c->now = ml_now();
 		}
 		pause = 2 * pause + ML_IDLE;
@@ -140,16 +145,33 @@ static bool outlasted_a_spin(const struct ml_op *op)
 static enum ml_outcome stay_awake(struct contention *c)
 {
 	struct ml_op *op = c->op;
-	struct ml_queue_summary others;
 
 	if (!ml_in_tight_loop(op->me->thread) && !c->deferred)
 		return !c->woken && outlasted_a_spin(op) ? ML_BUSY : spin(c);
 
-	others = ml_queue_summarize(op->me, op->offset);
-	if (c->woken ? others.oldest_successor < op->me->slot->ticket :
-		       others.oldest_responsible != ML_NEVER)
+	if (c->woken ? ml_behind_successor(op) :
+		       ml_lock_may_be_wanted(op->me, op->offset, ML_RESPONSIBLE))
 		return ML_BUSY;
 	return await_timeslice(c);
+}
+
+/*
+ * For a caller whose last attempt has failed, and that will not wait. If the lock was free and left
+ * for a successor, give that one a moment to take it, and take it otherwise.
+ */
+enum ml_outcome ml_try_past_handoff(struct ml_op *op)
+{
+	u64 end;
+
+	if (!ml_word_awaits_successor(op->seen))
+		return ML_BUSY;
+	end = ml_now() + ML_HANDOFF_GRACE;
+	while (ml_spin_until(0) < end) {
+		if (ml_word(op) != op->seen)
+			return ml_try_acquire(op);
+	}
+	op->may_take_handoff = true;
+	return ml_try_acquire(op);
 }
 
 /* The caller has got the lock from the queue. */
@@ -161,7 +183,7 @@ static void begin_timeslice(struct contention *c)
 	if (ml_in_tight_loop(op->me->thread)) {
 		if (starving(c) && has_own_cpu(op))
 			ml_spin_until(ml_now() + ML_SLEEP_LAG);
-		ml_wake(op->me, op->offset);
+		ml_wake(op->me, op->offset, ML_UNLESS_SUCCESSOR);
 	}
 	ml_timeslice_begin(op, ml_now());
 }
@@ -177,7 +199,6 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		.op = op,
 		.deadline = deadline,
 		.now = ml_now(),
-		.watchdog = ML_WATCHDOG_FIRST,
 		.deferred = deferred,
 	};
 	bool waited = op->queued;
@@ -200,7 +221,9 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 	}
 	if (outcome == ML_BUSY)
 		outcome = attempt(op, ML_CHECK_LIVENESS);
-	if (outcome == ML_BUSY && starving(&c))
+	if (outcome == ML_BUSY)
+		outcome = ml_try_past_handoff(op);
+	if (outcome == ML_BUSY && (starving(&c) || c.insists))
 		ml_cancel_handoff(op);
 
 	if (op->queued)

@@ -10,7 +10,9 @@ struct contention {
 	u64 deadline;
 	u64 now;
 	u64 successor_since; /* 0 until it has been the successor */
-	u64 watchdog;	     /* the timeout of its next sleep */
+	u64 armed;	     /* the word for whose hold it has last requested a wake-up */
+	bool unsure;	     /* whether that request has been seen */
+	bool insists;	     /* it has lent its priority, and the lock is to be left for it */
 	bool woken; /* and so responsible for the sleepers, until it has requested a wake-up again */
 	bool deferred; /* it comes from a wait, and leaves the lock to threads that are using it */
 };
@@ -24,7 +26,7 @@ static inline bool starving(const struct contention *c)
 /* What the caller asks of the holder's exit. */
 static inline u32 flags_for(const struct contention *c)
 {
-	return MARKLOCK_CONTENDED | (starving(c) ? MARKLOCK_HANDOFF : 0);
+	return MARKLOCK_CONTENDED | (starving(c) || c->insists ? MARKLOCK_HANDOFF : 0);
 }
 
 static inline enum ml_outcome attempt(struct ml_op *op, enum ml_holder_check check)
@@ -34,6 +36,7 @@ static inline enum ml_outcome attempt(struct ml_op *op, enum ml_holder_check che
 }
 
 /* sleep.c */
+bool ml_behind_successor(const struct ml_op *op);
 u32 ml_become_successor(struct contention *c, u32 flags);
 enum ml_outcome ml_sleep_in_queue(struct contention *c);
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The sleep of a contender or a waiter. A collector can work meanwhile: its hooks are called here. */
-#include "backend/backend.h"
 #include "contend/park.h"
 #include "domain/class.h"
 #include "domain/names.h"
+#include "queue/queue.h"
 #include "state/probes.h"
 
 #define probe_sleep(event, op, sleep)                                                    \
@@ -16,7 +16,7 @@ static const struct marklock_hooks *installed_hooks;
 
 void marklock_set_hooks(const struct marklock_hooks *hooks)
 {
-	/* Pairs with the acquire in ml_park(). */
+	/* Pairs with the acquire in sleep_once(). */
 	store_release(&installed_hooks, hooks);
 }
 
@@ -37,54 +37,52 @@ static void follow_move(struct ml_op *op)
 	op->record = record;
 }
 
-static enum ml_wakeup wakeup_of(int err)
+/* Whether nobody seems about to wake those who sleep on @lock, whose word is @word. */
+bool ml_queue_stalled(const struct ml_domain *domain, u64 lock, u64 word)
 {
-	switch (err) {
+	struct ml_queued successor;
+
+	if (ml_successor_of(domain, lock, &successor) == ML_SUCCESSOR_ON_ITS_WAY)
+		return false;
+	return !ml_word_inflated(word) || !(word & MARKLOCK_CONTENDED) ||
+	       !marklock_word_holder(word) || ml_word_revoked(word);
+}
+
+/* Sleep on the futex that lends the caller's priority. That wakes for no signal of the library's. */
+static enum marklock_wakeup sleep_lending(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	u64 until = min_u64(sleep->until, ml_now() + ML_WATCH_PERIOD);
+
+	if (me->domain->backend->announce)
+		me->domain->backend->announce(me, sleep);
+	switch (ml_lend_sleep(me, until)) {
 	case 0:
-		return ML_WOKE_CHOSEN;
-	case ETIMEDOUT:
-		return ML_WOKE_TIMEOUT;
+		return MARKLOCK_WOKE_CHANGED;
 	case EOWNERDEAD:
-		return ML_WOKE_DEATH;
+		return MARKLOCK_WOKE_DEATH;
+	case ETIMEDOUT:
+		return until == sleep->until ? MARKLOCK_WOKE_TIMEOUT : MARKLOCK_WOKE_STALLED;
 	default:
-		return ML_WOKE_CHANGED;
+		/* A deadlock, a filter or an old kernel. */
+		me->thread->policy.loan_refused = true;
+		return MARKLOCK_WOKE_CHANGED;
 	}
 }
 
-/*
- * Sleep while the caller's slot has @state, at most until the time @until. The death of @holder,
- * unless that is 0, ends the sleep too. The lock may move meanwhile, and @op then follows it.
- */
-enum ml_wakeup ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
+static enum marklock_wakeup sleep_once(struct ml_op *op, const struct ml_sleep *sleep)
 {
 	const struct marklock_hooks *hooks = load_acquire(&installed_hooks);
 	struct ml_member *me = op->me;
-	struct ml_domain *domain = me->domain;
-	struct ml_sleep sleep = { .state = state, .lock = op->offset, .until = until };
-	int err;
+	enum marklock_wakeup wakeup;
 
-	ml_assert(!ml_record_holds(op->record), "nobody sleeps on a lock that it holds");
-	if (holder) {
-		sleep.holder = ml_occupant(domain, ml_slot(domain, holder));
-		if (ml_id(sleep.holder) != holder)
-			return ML_WOKE_DEATH;
-	}
-
-	sleep.name = ml_name_find(domain, op->offset);
-	sleep.class_name = ml_class_recall(domain, op->offset);
-	sleep.brief = op->gives_up && op->gives_up < until + NSEC_PER_SEC;
-	if (!me->slot->since)
-		store_relaxed(&me->slot->since, ml_now());
-
-	ml_count(domain, MARKLOCK_COUNT_PARKS);
 	if (hooks && hooks->before)
 		hooks->before(hooks->arg);
 	store_relaxed(&me->slot->cpu, ml_cpu());
 	/* Shows an inspector the word as this thread left it. Pairs with marklock_activity(). */
 	store_release(&me->slot->asleep, 1);
-	probe_sleep(park, op, &sleep);
-	err = domain->backend->park(me, &sleep);
-	probe_sleep(unpark, op, &sleep);
+	probe_sleep(park, op, sleep);
+	wakeup = sleep->lends ? sleep_lending(me, sleep) : me->domain->backend->park(me, sleep);
+	probe_sleep(unpark, op, sleep);
 	store_relaxed(&me->slot->asleep, 0);
 	store_relaxed(&me->slot->cpu, ml_cpu());
 	if (hooks && hooks->after)
@@ -92,5 +90,139 @@ enum ml_wakeup ml_park(struct ml_op *op, u32 state, u64 until, u32 holder)
 
 	if (hooks)
 		follow_move(op);
-	return wakeup_of(err);
+	return wakeup;
+}
+
+/* Move the caller to the back end's queue, or have @sleep do it. False if it should try again. */
+static bool enqueue(struct ml_member *me, struct ml_sleep *sleep)
+{
+	const struct ml_backend *backend = me->domain->backend;
+	u32 cell = ml_own_cell(me);
+
+	if (sleep->nap || sleep->lends || (!cell && !ml_is_stray(me)) ||
+	    ml_domain_flagged(me->domain, ML_DOMAIN_FUTEXES))
+		return true;
+	if (cell && backend->park_enqueues) {
+		sleep->cell = cell;
+		return true;
+	}
+	if (!backend->enqueue(me, sleep))
+		return false;
+	ml_unregister(me->domain, me->slot);
+	return true;
+}
+
+/* Say how the caller will learn that the holder in op->seen, or a later one, has died or stalled. */
+static void choose_lookout(const struct ml_op *op, struct ml_sleep *sleep)
+{
+	const struct ml_domain *domain = op->me->domain;
+
+	if (sleep->nap || sleep->lends)
+		return;
+	if (domain->backend->id == MARKLOCK_BACKEND_MODULE) {
+		sleep->watched = ml_domain_flagged(domain, ML_DOMAIN_FUTEXES);
+		return;
+	}
+
+	sleep->watched = domain->region || (!load_relaxed(&domain->has_barrier) &&
+					    (sleep->state & MARKLOCK_STATE_ENTERING));
+	if (domain->region || !domain->recovers_from_death)
+		return;
+	if (ml_futex_hears_deaths()) {
+		sleep->word = &op->lock->low;
+		sleep->low = (u32)op->seen;
+	} else {
+		sleep->watched = true;
+	}
+}
+
+/* Whether the caller has only been poked, so that it may sleep on in its new state. */
+static bool take_poke(const struct ml_member *me, struct ml_sleep *sleep)
+{
+	/* Pairs with the compare-and-swap in ml_poke(), for the count of watchers and the boosts. */
+	u32 state = load_acquire(&me->slot->state);
+
+	if (state == sleep->state || ((state ^ sleep->state) & ML_STATE_FLAGS) ||
+	    load_relaxed(&me->slot->boosts))
+		return false;
+	sleep->state = state;
+	return true;
+}
+
+/* Sleep through the wake-ups that are only for the watch, or for another try at the queue. */
+static enum marklock_wakeup sleep_through(struct ml_op *op, struct ml_sleep *sleep)
+{
+	enum marklock_wakeup wakeup = MARKLOCK_WOKE_CHANGED;
+	struct ml_member *me = op->me;
+	u64 retry = ML_PATIENCE;
+
+	for (;;) {
+		struct ml_sleep turn = *sleep;
+		u64 limit = ML_NEVER;
+
+		if (sleep->watched)
+			limit = ml_watch_keep(me->thread, wakeup == MARKLOCK_WOKE_TIMEOUT);
+		if (!enqueue(me, &turn)) {
+			limit = min_u64(limit, ml_now() + retry);
+			retry *= 2;
+		}
+		if (limit < turn.until) {
+			turn.until = limit;
+			turn.until_real = 0;
+		}
+
+		wakeup = sleep_once(op, &turn);
+		if (sleep->watched && ml_watch_suspects(me->thread))
+			return MARKLOCK_WOKE_STALLED;
+		if (wakeup == MARKLOCK_WOKE_TIMEOUT ?
+			    turn.until == sleep->until || ml_sleep_expired(sleep) :
+			    wakeup != MARKLOCK_WOKE_CHANGED || !sleep->watched ||
+				    !take_poke(me, sleep))
+			return wakeup;
+	}
+}
+
+/*
+ * Sleep as @wanted says, which has the state, the times and the kind of sleep. Unless it is a nap, the
+ * death of the holder in op->seen ends it too. The lock may move meanwhile, and @op then follows it.
+ */
+enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted)
+{
+	struct ml_member *me = op->me;
+	struct ml_domain *domain = me->domain;
+	u32 holder = ml_word_biasable(op->seen) ? 0 : marklock_word_holder(op->seen);
+	struct ml_sleep sleep = *wanted;
+	enum marklock_wakeup wakeup;
+
+	ml_assert(!ml_record_holds(op->record), "nobody sleeps on a lock that it holds");
+	/* Where holds outlive their threads, no death matters. */
+	if (holder && !sleep.nap && domain->recovers_from_death) {
+		sleep.holder = ml_occupant(domain, ml_slot(domain, holder));
+		if (ml_id(sleep.holder) != holder)
+			return MARKLOCK_WOKE_DEATH;
+	}
+
+	sleep.lock = op->offset;
+	sleep.name = ml_name_find(domain, op->offset);
+	sleep.class_name = ml_class_recall(domain, op->offset);
+	if (!me->slot->since)
+		store_relaxed(&me->slot->since, ml_now());
+	sleep.brief = op->gives_up && op->gives_up < ml_now() + NSEC_PER_SEC;
+	if (sleep.state & MARKLOCK_STATE_WAITING)
+		store_relaxed(&ml_bucket(domain, me->slot->set)->waited_with, op->offset);
+	choose_lookout(op, &sleep);
+
+	ml_count(domain, MARKLOCK_COUNT_PARKS);
+	if (sleep.watched)
+		ml_watch_begin(me, op->lock);
+	wakeup = sleep_through(op, &sleep);
+	ml_watch_end(me->thread);
+	return wakeup;
+}
+
+/* For a thread that was cancelled in ml_park(). */
+void ml_park_abort(struct ml_member *me)
+{
+	store_relaxed(&me->slot->asleep, 0);
+	ml_watch_end(me->thread);
 }

@@ -1,29 +1,31 @@
 /* SPDX-License-Identifier: MIT */
-/* Sleeping, and the watchdog timeout that bounds each sleep. */
+/* Sleeping, and what looks after a sleeper. */
 #ifndef ML_PARK_H
 #define ML_PARK_H
 
+#include "backend/backend.h"
 #include "base/tuning.h"
 #include "state/op.h"
 
-/* Why a sleep has ended. */
-enum ml_wakeup {
-	ML_WOKE_CHANGED, /* the slot's state may have changed; also before the first sleep */
-	ML_WOKE_CHOSEN,	 /* the back end has made the caller the successor */
-	ML_WOKE_TIMEOUT,
-	ML_WOKE_DEATH, /* a thread may have died */
-};
-
 /* park.c */
-enum ml_wakeup ml_park(struct ml_op *op, u32 state, u64 until, u32 holder);
+enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted);
+void ml_park_abort(struct ml_member *me);
+bool ml_queue_stalled(const struct ml_domain *domain, u64 lock, u64 word);
 
-/* watchdog.c */
-u64 ml_watchdog_next(const struct ml_domain *domain, u64 interval);
-bool ml_watchdog_shared(const struct ml_domain *domain);
-bool ml_watchdog_covered(const struct ml_domain *domain, u64 key, bool waiting);
+/* watch.c */
+void ml_watch_begin(struct ml_member *me, bool has_word);
+u64 ml_watch_keep(struct ml_thread *thread, bool timed_out);
+bool ml_watch_suspects(struct ml_thread *thread);
+void ml_watch_end(struct ml_thread *thread);
+
+/* inherit.c */
+void ml_priority_refresh(struct ml_member *me);
+bool ml_loan_begin(struct ml_op *op);
+void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep);
+void ml_loan_alert(struct ml_op *op);
 
 /* rescue.c */
-enum ml_wakeup ml_rescue_audit(struct ml_op *op, u64 deadline);
+void ml_rescue_audit(struct ml_op *op, u64 deadline);
 void ml_rescue_after_death(const struct ml_op *op);
 
 #endif /* ML_PARK_H */

@@ -11,6 +11,7 @@
 
 /* contend.c */
 enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred);
+enum ml_outcome ml_try_past_handoff(struct ml_op *op);
 
 /* timeslice.c */
 void ml_timeslice_begin(struct ml_op *op, u64 now);
@@ -36,10 +37,10 @@ void ml_tight_loop_note_pace(struct ml_thread *thread, u64 holds, u64 ns);
 void ml_tight_loop_judge(const marklock_t *lock);
 
 /* batch.c */
-u32 ml_policy_wait_state(struct ml_thread *thread);
+u32 ml_policy_wait_state(struct ml_member *me);
 void ml_policy_wait_begin(struct ml_op *op, u64 most);
 bool ml_policy_should_defer(struct ml_op *op);
-void ml_policy_wait_end(struct ml_member *me);
+void ml_policy_wait_end(struct ml_member *me, bool of_all);
 bool ml_partner_on_its_way(const struct ml_op *op);
 void ml_cascade_wake(struct ml_member *me, u64 lock);
 
@@ -78,6 +79,12 @@ static inline bool ml_policy_notify(struct ml_thread *thread)
 {
 	thread->policy.notifies++;
 	return thread->policy.batching;
+}
+
+/* A notify of the caller's has ended a wait, so an answer may come as soon as that thread runs. */
+static inline void ml_policy_notified(struct ml_thread *thread)
+{
+	thread->policy.expects_answer = true;
 }
 
 /* Another class has the place of the caller's bias in its slot. Returns whether to take it. */

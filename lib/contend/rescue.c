@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Counting the wake-ups that only the watchdog rescued. Unless a thread has died or stopped, each is
+ * Counting the wake-ups that only a watch rescued. Unless a thread has died or stopped, each is
  * a fault in the protocol, which would otherwise show as nothing but a delay.
  *
  * A timeout that merely beat a real wake-up must not count, however long its waker is kept from a
@@ -43,8 +43,7 @@ static bool may_wake(const struct ml_op *op, const struct marklock_slot *slot)
 /* Whether the caller, in @state, sleeps though it could go on, with nobody on the way to wake it. */
 static bool stranded(const struct ml_op *op, u32 state)
 {
-	if (!(state & MARKLOCK_STATE_PARKED) ||
-	    ((state & MARKLOCK_STATE_ENTERING) && op->record && !lock_is_free(op)))
+	if (!(state & MARKLOCK_STATE_PARKED) || !lock_is_free(op))
 		return false;
 	ml_for_each_slot(slot, op->me->domain) {
 		if (may_wake(op, slot))
@@ -77,31 +76,24 @@ static void append_to_log(void)
 }
 
 /*
- * For a thread that the watchdog has woken in an entry queue, or in a wait that has been
- * interrupted: count a rescue if that is what this is. It may sleep on to be sure, but not past
- * @deadline. Returns how the whole sleep has ended.
+ * For a contender that a watch has woken: count a rescue if that is what this is. It may sleep on to
+ * be sure, but not past @deadline.
  */
-enum ml_wakeup ml_rescue_audit(struct ml_op *op, u64 deadline)
+void ml_rescue_audit(struct ml_op *op, u64 deadline)
 {
-	u32 state = load_acquire(&op->me->slot->state);
-	enum ml_wakeup wakeup;
-	u64 until;
+	struct ml_sleep sleep = { .state = load_acquire(&op->me->slot->state), .nap = true };
 
-	if (likely(!stranded(op, state)))
-		return ML_WOKE_TIMEOUT;
-	until = ml_now() + ML_RESCUE_GRACE;
-	if (until > deadline)
-		return ML_WOKE_TIMEOUT;
-
-	wakeup = ml_park(op, state, until, 0);
-	if (wakeup == ML_WOKE_TIMEOUT && stranded(op, state)) {
+	if (likely(!stranded(op, sleep.state)))
+		return;
+	sleep.until = ml_now() + ML_RESCUE_GRACE;
+	if (sleep.until <= deadline && ml_park(op, &sleep) == MARKLOCK_WOKE_TIMEOUT &&
+	    stranded(op, sleep.state)) {
 		count(op);
 		append_to_log();
 	}
-	return wakeup == ML_WOKE_CHANGED ? ML_WOKE_TIMEOUT : wakeup;
 }
 
-/* The watchdog has woken the caller to find its lock's holder dead. That is no fault, and is not logged. */
+/* A watch has woken the caller to find its lock's holder dead. That is no fault, and is not logged. */
 void ml_rescue_after_death(const struct ml_op *op)
 {
 	count(op);

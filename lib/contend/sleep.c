@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * Sleeping in a lock's entry queue, so that no wake-up is lost. A contender sleeps only when
- * somebody is bound to wake it: an older contender, or a holder that has its request.
+ * somebody is bound to wake it: a holder that has its request, or a successor. A successor may be
+ * stopped or short of a CPU, so whoever goes to sleep behind one looks again, once.
  * selftests/models/thin.pml has this.
  */
-#include "backend/backend.h"
 #include "contend/contend.h"
+#include "contend/policy.h"
 #include "contend/spin.h"
 #include "queue/queue.h"
 #include "state/bias.h"
@@ -19,20 +20,49 @@ static u32 publish(struct ml_op *op, u32 role, u32 *old)
 	if (!op->queued)
 		ml_queue_join(op->me, op->offset, op->offset, MARKLOCK_STATE_ENTERING);
 	op->queued = true;
+	if (role & MARKLOCK_STATE_PARKED)
+		ml_register(op->me->domain, op->me->slot, op->offset);
 	*old = ml_queue_update(op->me->slot, roles, role);
-	return ml_state_next(*old, roles, role);
+	return marklock_state_next(*old, roles, role);
+}
+
+/* Whether a successor that goes before the caller is on its way. */
+bool ml_behind_successor(const struct ml_op *op)
+{
+	const struct ml_queued me = { .slot = op->me->slot, .ticket = op->me->slot->ticket };
+	struct ml_queued successor;
+
+	return ml_successor_of(op->me->domain, op->offset, &successor) == ML_SUCCESSOR_ON_ITS_WAY &&
+	       successor.slot != me.slot &&
+	       ml_goes_before(ml_place_of(&successor).priority, successor.ticket, ml_place_of(&me));
 }
 
 /* Take on the duty to wake the other contenders. Returns the caller's state, with @flags added. */
 u32 ml_become_successor(struct contention *c, u32 flags)
 {
-	u32 old;
+	struct ml_op *op = c->op;
+	u32 old, state;
 
 	c->woken = true;
-	c->op->may_take_handoff = true;
+	c->armed = 0;
+	op->may_take_handoff = true;
 	if (!c->successor_since)
 		c->successor_since = c->now;
-	return publish(c->op, MARKLOCK_STATE_SUCCESSOR | flags, &old);
+	state = publish(op, MARKLOCK_STATE_SUCCESSOR | flags, &old);
+	if (!ml_behind_successor(op))
+		ml_successor_note(op->me->domain, op->offset, op->me->slot, c->now);
+	ml_unregister(op->me->domain, op->me->slot);
+	return state;
+}
+
+/* Whether the caller can spare the holder a request, which would slow a timeslice for nothing. */
+static bool leaves_it_to_successor(const struct contention *c)
+{
+	const struct marklock_slot *slot = c->op->me->slot;
+
+	return (ml_in_tight_loop(c->op->me->thread) || c->deferred) &&
+	       !load_relaxed(&slot->priority) && !load_relaxed(&slot->boosts) &&
+	       ml_behind_successor(c->op);
 }
 
 /*
@@ -43,7 +73,7 @@ u32 ml_become_successor(struct contention *c, u32 flags)
 static void await_release_in_flight(struct contention *c)
 {
 	c->now = ml_spin_until(ml_now() + ML_STORE_IN_FLIGHT);
-	c->watchdog = ML_SECOND_LOOK;
+	c->unsure = true;
 }
 
 /* Make sure that the hold in op->seen ends with a wake-up. False if the word has changed. */
@@ -52,62 +82,91 @@ static bool request_wake(struct contention *c)
 	struct ml_op *op = c->op;
 	u32 holder = marklock_word_holder(op->seen);
 	u32 mode = marklock_word_mode(op->seen);
-	bool again = (op->seen & MARKLOCK_CONTENDED) && !c->woken && op->check == ML_CHECK_KERNEL;
-	bool requested = again && mode == MARKLOCK_MODE_PLAIN;
+	bool again = op->seen == c->armed;
 
-	/* It was left for an older contender. */
+	/* It was left for a successor. */
 	if (!holder)
 		return true;
 	if (!ml_flag_holder(op, flags_for(c)))
 		return false;
 
-	/* After a timeout, the holder need not be interrupted again. */
-	if (ml_word_exits_blindly(op->seen) && !requested && !ml_try_handshake(op->me, holder) &&
-	    !again)
+	/* The holder need not be interrupted twice for one hold. */
+	if (ml_word_exits_blindly(op->seen) && !(again && mode == MARKLOCK_MODE_PLAIN) &&
+	    !ml_try_handshake(op->me, holder) && !again)
 		await_release_in_flight(c);
 	if (mode == MARKLOCK_MODE_REVOKED && ml_revoked_settle(op, op->seen) != ML_BUSY)
 		return false;
+	c->armed = op->seen;
 	return ml_word(op) == op->seen;
 }
 
-/* Let exits wake another thread: a successor that did nothing for a whole timeout may be stopped. */
-static void clear_successors(struct ml_op *op)
+/* When the caller should look whether its lock has been left idle; or ML_NEVER. */
+static u64 time_to_look(const struct contention *c, u64 word)
 {
-	ml_for_each_queued(scan, op->me->domain, op->me, op->offset) {
-		if (scan.at.state & MARKLOCK_STATE_SUCCESSOR)
-			cas32(&scan.at.slot->state, scan.at.state,
-			      ml_state_next(scan.at.state, MARKLOCK_STATE_SUCCESSOR, 0));
-	}
+	if (ml_word_awaits_successor(word))
+		return c->now + ML_HANDOFF_GRACE;
+	if (c->unsure || ml_other_successor(c->op->me, c->op->offset) != ML_NO_SUCCESSOR)
+		return c->now + ML_PATIENCE;
+	return ML_NEVER;
 }
 
-/* The holder whose death would end a sleep, or 0. Where holds outlive their threads, none does. */
-static u32 holder_to_watch(const struct ml_op *op)
-{
-	return !op->me->domain->recovers_from_death ? 0 : marklock_word_holder(op->seen);
-}
-
-/* Sleep in @state until a wake-up, the deadline, or a timeout that no other thread has covered. */
-static enum ml_wakeup sleep_watched(struct contention *c, u32 state)
+/* Sleep until a wake-up, the deadline, or a sign that nobody is going to wake the caller. */
+static enum marklock_wakeup sleep_patiently(struct contention *c, struct ml_sleep *sleep)
 {
 	struct ml_op *op = c->op;
-	enum ml_wakeup wakeup;
-	bool second_look;
+	enum marklock_wakeup wakeup;
+	u64 look = sleep->lends && !c->unsure ? ML_NEVER : time_to_look(c, op->seen);
 
-	do {
-		second_look = c->watchdog == ML_SECOND_LOOK;
-		wakeup = ml_park(op, state, min_u64(c->now + c->watchdog, c->deadline),
-				 holder_to_watch(op));
+	for (;;) {
+		sleep->until = min_u64(look, c->deadline);
+		wakeup = ml_park(op, sleep);
 		c->now = ml_now();
-		if (wakeup != ML_WOKE_TIMEOUT || c->now >= c->deadline)
+		if (wakeup == MARKLOCK_WOKE_STALLED) {
+			ml_rescue_audit(op, c->deadline);
+			c->now = ml_now();
+		}
+		if (wakeup != MARKLOCK_WOKE_TIMEOUT || c->now >= c->deadline)
 			return wakeup;
-		c->watchdog = ml_watchdog_next(op->me->domain, c->watchdog);
-	} while (ml_watchdog_covered(op->me->domain, op->offset, false));
 
-	/* The second look is a part of the protocol, and no rescue. */
-	if (!second_look) {
-		wakeup = ml_rescue_audit(op, c->deadline);
-		c->now = ml_now();
+		op->seen = ml_word(op);
+		if (c->unsure || ml_word_awaits_successor(op->seen) ||
+		    ml_queue_stalled(op->me->domain, op->offset, op->seen))
+			return MARKLOCK_WOKE_TIMEOUT;
+		look = ML_NEVER;
 	}
+}
+
+/* For a caller that no wake-up has reached, and that has reason to think that none will. */
+static void take_charge(struct ml_op *op, enum marklock_wakeup wakeup)
+{
+	if (wakeup != MARKLOCK_WOKE_DEATH)
+		op->may_take_handoff = true;
+	ml_successor_dismiss(op->me, op->offset);
+	if (wakeup != MARKLOCK_WOKE_TIMEOUT)
+		ml_queue_recover(op->me, op->offset);
+}
+
+/* Request a wake-up, and sleep. A priority is lent for as long as that takes. */
+static enum marklock_wakeup arm_and_sleep(struct contention *c, struct ml_sleep *sleep)
+{
+	enum marklock_wakeup wakeup = MARKLOCK_WOKE_CHANGED;
+	struct ml_op *op = c->op;
+
+	/* This comes before the request, which makes the holder's exit see it. */
+	sleep->lends = ml_loan_begin(op);
+	if (load_relaxed(&op->me->slot->priority))
+		ml_wake_urgently(op->me->domain, op->offset);
+	c->insists |= sleep->lends;
+	c->unsure = false;
+
+	if (request_wake(c)) {
+		c->woken = false;
+		if (sleep->lends)
+			ml_loan_alert(op);
+		wakeup = sleep_patiently(c, sleep);
+	}
+	if (sleep->lends)
+		ml_lend_withdraw(op->me->domain, op->me->slot);
 	return wakeup;
 }
 
@@ -117,47 +176,38 @@ static enum ml_wakeup sleep_watched(struct contention *c, u32 state)
  */
 enum ml_outcome ml_sleep_in_queue(struct contention *c)
 {
-	enum ml_wakeup wakeup = ML_WOKE_CHANGED;
+	enum marklock_wakeup wakeup = MARKLOCK_WOKE_CHANGED;
 	struct ml_op *op = c->op;
-	u64 ticket_ahead = 0;
-	bool first = true;
 
-	while (c->now < c->deadline) {
-		u32 old, state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
-		u64 oldest = ml_queue_summarize(op->me, op->offset).oldest_responsible;
-		bool behind = oldest < op->me->slot->ticket;
-		/* Somebody has died, or the queue has not moved for a whole timeout. */
-		bool stalled = wakeup == ML_WOKE_DEATH ||
-			       (wakeup == ML_WOKE_TIMEOUT && (!behind || oldest == ticket_ahead ||
-							      ml_watchdog_shared(op->me->domain)));
+	for (bool first = true; c->now < c->deadline; first = false) {
+		struct ml_sleep sleep = { .nap = false };
+		enum ml_outcome outcome;
+		u32 old;
 
+		if (!first && !(load_relaxed(&op->me->slot->state) & MARKLOCK_STATE_PARKED))
+			break;
+		ml_priority_refresh(op->me);
+		ml_loan_alarms(op->me, &sleep);
+		sleep.state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
 		if (!first && !(old & MARKLOCK_STATE_PARKED))
 			break;
-		first = false;
 
-		if (stalled) {
-			op->may_take_handoff = true;
-			if (wakeup == ML_WOKE_TIMEOUT)
-				clear_successors(op);
-		}
-		if (stalled || !behind || c->woken) {
-			enum ml_outcome outcome = attempt(op, stalled ? ML_CHECK_KERNEL :
-									ML_CHECK_RECORD);
-
-			if (outcome == ML_HOLDER_DIED && wakeup == ML_WOKE_TIMEOUT)
-				ml_rescue_after_death(op);
-			if (outcome != ML_BUSY)
-				return outcome;
-			if (!request_wake(c))
-				continue;
+		if (wakeup != MARKLOCK_WOKE_CHANGED) {
+			take_charge(op, wakeup);
+		} else if (leaves_it_to_successor(c)) {
 			c->woken = false;
+			op->seen = ml_word(op);
+			wakeup = sleep_patiently(c, &sleep);
+			continue;
 		}
 
-		ticket_ahead = oldest;
-		wakeup = sleep_watched(c, state);
-		if (wakeup == ML_WOKE_CHOSEN ||
-		    !(load_relaxed(&op->me->slot->state) & MARKLOCK_STATE_PARKED))
-			break;
+		outcome = attempt(op, wakeup == MARKLOCK_WOKE_CHANGED ? ML_CHECK_RECORD :
+									ML_CHECK_KERNEL);
+		if (outcome == ML_HOLDER_DIED && wakeup == MARKLOCK_WOKE_STALLED)
+			ml_rescue_after_death(op);
+		if (outcome != ML_BUSY)
+			return outcome;
+		wakeup = arm_and_sleep(c, &sleep);
 	}
 	if (c->now < c->deadline)
 		ml_become_successor(c, 0);

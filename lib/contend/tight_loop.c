@@ -53,7 +53,8 @@ void ml_tight_loop_judge(const marklock_t *lock)
 
 	thread->policy.left_at = 0;
 	if (ml_op_begin(&op, lock) || ml_word_biasable(ml_word(&op)) ||
-	    (!marklock_word_holder(ml_word(&op)) && ml_queue_empty(op.me->domain, op.offset)))
+	    (!marklock_word_holder(ml_word(&op)) &&
+	     !ml_lock_may_be_wanted(op.me, op.offset, MARKLOCK_STATE_ENTERING)))
 		return;
 
 	if (ml_now() - left_at < ML_TIGHT_GAP + 2 * thread->policy.clock_cost)

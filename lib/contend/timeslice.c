@@ -17,7 +17,8 @@ void ml_timeslice_begin(struct ml_op *op, u64 now)
 	u16 idle = 0;
 
 	/* A real-time thread must not make itself wait for a successor that cannot run. */
-	if (op->me->thread->policy.realtime || ml_queue_empty(op->me->domain, op->offset)) {
+	if (op->me->thread->policy.realtime ||
+	    !ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING)) {
 		ml_timeslice_end(op->me->thread);
 		return;
 	}
@@ -54,11 +55,12 @@ void ml_timeslice_look(struct ml_op *op)
 	struct ml_thread *thread = op->me->thread;
 
 	/* A clock can need a system call, so it is read only under contention. */
-	if (!ml_queue_empty(op->me->domain, op->offset) && goes_on(thread, ml_now()))
+	if (ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) &&
+	    goes_on(thread, ml_now()))
 		return;
 
 	ml_timeslice_end(thread);
-	if (ml_queue_summarize(op->me, op->offset).oldest_responsible == ML_NEVER)
+	if (!ml_lock_may_be_wanted(op->me, op->offset, ML_RESPONSIBLE))
 		return;
 	do
 		op->seen = ml_word(op);

@@ -24,6 +24,9 @@
 #define WORD_OFFSET sizeof(int)
 #endif
 
+/* A list's head that is no further from a thread's descriptor is a part of it. */
+#define DESCRIPTOR_SIZE 2048U
+
 /* With musl's offset, a slot's link is not aligned. */
 struct link {
 	void *volatile next;
@@ -38,16 +41,54 @@ static struct robust_list_head *registered_list(void)
 	return head;
 }
 
+/*
+ * When a thread ends, the kernel wakes one sleeper on the futex of its list's pending operation, if
+ * that has no owner. This one never has. So sleepers hear of a death without naming the thread.
+ */
+u32 ml_death_bell;
+
+/* From any thread's descriptor to the head of its list; 0 if that is not known. */
+static uintptr_t head_offset;
+
+static void find_head(const struct robust_list_head *head)
+{
+	uintptr_t offset = (uintptr_t)head - (uintptr_t)pthread_self();
+
+	if (offset < DESCRIPTOR_SIZE)
+		store_relaxed(&head_offset, offset);
+}
+
 /* They do not under qemu-user. Call it with a robust mutex held, under ml_threads_lock. */
 bool ml_robust_lists_work(void)
 {
 	static bool known, work;
 
 	/* A filter of the program's own may kill for the question, and qemu-user has none. */
-	if (!known)
-		work = ml_sandbox_tightened() || registered_list();
+	if (!known && !ml_sandbox_tightened()) {
+		struct robust_list_head *head = registered_list();
+
+		work = head;
+		find_head(head);
+	} else if (!known) {
+		work = true;
+	}
 	known = true;
 	return work;
+}
+
+/* Whether the kernel will ring ml_death_bell. */
+bool ml_bell_works(void)
+{
+	return load_relaxed(&head_offset);
+}
+
+/* Have it rung if the caller ends before its next use of a robust mutex, the library's included. */
+void ml_bell_arm(void)
+{
+	struct robust_list_head *head = (void *)((uintptr_t)pthread_self() + head_offset);
+
+	if (head_offset)
+		head->list_op_pending = (void *)((uintptr_t)&ml_death_bell - head->futex_offset);
 }
 
 #ifdef __GLIBC__

@@ -17,7 +17,11 @@ struct ml_robust_chain {
 	bool started;
 };
 
+extern u32 ml_death_bell;
+
 bool ml_robust_lists_work(void);
+bool ml_bell_works(void);
+void ml_bell_arm(void);
 bool ml_robust_start(struct marklock_slot *slot);
 void ml_robust_stop(struct marklock_slot *slot);
 bool ml_chain_start(struct ml_robust_chain *chain);

@@ -15,11 +15,9 @@ struct ml_member {
 	struct ml_domain *domain;
 	struct marklock_slot *slot;
 	struct ml_thread *thread;
-	u32 id;	      /* as mark words name it */
-	u64 identity; /* as users and the module name it */
-	u64 handle;   /* the back end's name for the domain */
-	u64 drained;  /* a lock whose wait set it last found empty, and the domain's ticket then */
-	u64 drained_at;
+	u32 id;			/* as mark words name it */
+	u64 identity;		/* as users and the module name it */
+	u64 handle;		/* the back end's name for the domain */
 	struct ml_member *next; /* the thread's other regions, under ml_threads_lock */
 	bool evicted;		/* another thread has closed the region, and freed the slot */
 };

@@ -121,7 +121,7 @@ static int wait_attached(struct ml_member *me, union cond *cond, pthread_mutex_t
 		*op = (struct ml_op){ .me = me, .offset = (uintptr_t)cond };
 
 	ml_queue_join(me, op->offset, (uintptr_t)cond,
-		      waiter.coupled ? ml_policy_wait_state(me->thread) : MARKLOCK_STATE_WAITING);
+		      waiter.coupled ? ml_policy_wait_state(me) : MARKLOCK_STATE_WAITING);
 	/* Whoever reads this finds the caller in the wait set. Pairs with the acquire in notify(). */
 	store_release(&cond->ticket, hint_for(me->slot->ticket));
 
@@ -167,8 +167,7 @@ static int notify(union cond *cond, bool all)
 
 	me = caller_enter();
 	if (me) {
-		notice.in_batch = ml_policy_notify(me->thread);
-		if (!ml_notify(me, &notice) && !unattached && hint_is_ours(ticket))
+		if (!ml_wait_notify(me, notice) && !unattached && hint_is_ours(ticket))
 			cas32(&cond->ticket, ticket, 0);
 		caller_leave();
 	} else if (unattached_member(&stand_in)) {

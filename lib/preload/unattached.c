@@ -9,6 +9,7 @@
 
 #define FIRST_PAUSE   (10 * NSEC_PER_USEC)
 #define LONGEST_PAUSE (10 * NSEC_PER_MSEC)
+#define LONGEST_WAIT  (200 * NSEC_PER_MSEC)
 
 /*
  * Make @stand_in a member that has no slot of its own, and return it. It is good for barriers and for
@@ -98,7 +99,7 @@ static bool is_held(const struct mutex *mutex)
 	for (u64 pause = FIRST_PAUSE, waited = 0; !mutex_owner(mutex); pause = longer(pause)) {
 		if (!names_holder(load_acquire(&mutex->lock.word)))
 			return false;
-		if (waited >= ML_WATCHDOG_LONGEST)
+		if (waited >= LONGEST_WAIT)
 			break;
 		ml_pause(pause);
 		waited += pause;
@@ -126,7 +127,7 @@ static void release_and_wake(struct ml_member *me, struct mutex *mutex)
 {
 	ml_waking_begin(me);
 	release(mutex);
-	ml_wake(me, (uintptr_t)mutex);
+	ml_wake(me, (uintptr_t)mutex, ML_IN_ANY_CASE);
 	ml_waking_end(me);
 }
 
@@ -147,5 +148,5 @@ void unattached_exit(struct mutex *mutex)
 	release(mutex);
 	/* After the release: until then, another thread could start the domain and go to sleep. */
 	if (!__libc_single_threaded && unattached_member(&stand_in))
-		ml_wake(&stand_in, (uintptr_t)mutex);
+		ml_wake(&stand_in, (uintptr_t)mutex, ML_IN_ANY_CASE);
 }

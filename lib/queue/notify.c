@@ -1,16 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Ending waits. A notified thread goes to its lock's entry queue, asleep if it can. */
-#include "backend/backend.h"
+/*
+ * Ending waits. The back end chooses among its sleepers, and moves them to their lock's entry queue
+ * without waking them. A waiter that it does not have is notified here, by name, and goes on at once.
+ */
 #include "domain/record.h"
 #include "queue/queue.h"
 
 #define NOTIFIED (MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_NOTIFIED)
-
-/* The sleepers that one call has notified, and that the caller's exit will wake in turn. */
-struct transfer {
-	u64 lock;
-	u64 ticket; /* of the youngest; 0 if there is none */
-};
 
 static bool addressed(const struct ml_notice *notice, const struct ml_queued *at)
 {
@@ -19,115 +15,144 @@ static bool addressed(const struct ml_notice *notice, const struct ml_queued *at
 	       (!notice->notify_ticket || at->ticket < notice->notify_ticket);
 }
 
-/* The live waiter that has waited longest of those that @notice is for; no slot if there is none. */
-static inline struct ml_queued oldest_waiter(const struct ml_domain *domain, struct ml_member *me,
-					     const struct ml_notice *notice)
+/* The first live waiter within @reach that @notice is for; no slot if there is none. */
+static struct ml_queued first_waiter(const struct ml_domain *domain, struct ml_member *me,
+				     const struct ml_notice *notice, enum ml_reach reach)
 {
-	struct ml_queued oldest = { .ticket = ML_NEVER };
+	struct ml_queued first = { .slot = NULL };
 
-	ml_for_each_queued(scan, domain, me, notice->key) {
-		if (addressed(notice, &scan.at) && scan.at.ticket < oldest.ticket)
-			oldest = scan.at;
+	ml_for_each_within(scan, domain, me, notice->key, reach) {
+		if (addressed(notice, &scan.at))
+			ml_keep_first(&first, &scan.at);
 	}
-	return oldest;
+	return first;
 }
 
-/* The same, by a scan that reaps nobody. */
-struct ml_queued ml_oldest_waiter(const struct ml_domain *domain, const struct ml_notice *notice)
+/* The first of all, by a scan that reaps nobody. */
+struct ml_queued ml_first_waiter(const struct ml_domain *domain, const struct ml_notice *notice)
 {
-	return oldest_waiter(domain, NULL, notice);
+	return first_waiter(domain, NULL, notice, ML_EVERYBODY);
 }
 
-/* Say which waiters may inherit the notify that @slot is about to get: those below @ticket. */
-static void set_notify_ticket(struct marklock_slot *slot, u64 ticket)
+/* Waiters with a lower ticket than this may have the notify. */
+static u64 ticket_limit(const struct ml_member *me, const struct ml_notice *notice)
 {
-	u64 old;
-
-	/* It only grows, so a notifier that is about to lose takes nothing from the winner. */
-	do
-		old = load_relaxed(&slot->notify_ticket);
-	while (old < ticket && !cas64(&slot->notify_ticket, old, ticket));
+	return notice->notify_ticket ?: load_relaxed(&me->domain->header->ticket) + 1;
 }
 
-/* Wake a notified sleeper, or add it to @transfer if it would only find that the caller has its lock. */
-static void wake_or_transfer(struct ml_member *me, const struct ml_queued *waiter,
-			     struct transfer *transfer)
+/* Replace WAITING with @flags, and wake the waiter. False if its state is no longer @state. */
+static bool end_wait(struct ml_member *me, struct marklock_slot *slot, u32 state, u32 flags)
 {
-	if ((transfer->ticket && transfer->lock != waiter->lock) ||
-	    !ml_record_holds(ml_record_find(me->domain, me->id, waiter->lock))) {
-		ml_kick(me, waiter->slot);
-		return;
-	}
-	transfer->lock = waiter->lock;
-	if (waiter->ticket > transfer->ticket)
-		transfer->ticket = waiter->ticket;
-}
+	const u32 clear = MARKLOCK_STATE_WAITING | MARKLOCK_STATE_PARKED;
 
-/* Have the caller's exit wake the sleepers of @transfer. */
-static inline void transfer_finish(struct ml_member *me, const struct ml_notice *notice,
-				   const struct transfer *transfer)
-{
-	if (!transfer->ticket)
-		return;
-	ml_request_exit(me->domain, me->id, transfer->lock);
-	/* A batch is soon over, and most of those that it finds asleep are woken by name. */
-	if (me->domain->backend->requeue && !notice->in_batch)
-		me->domain->backend->requeue(me, transfer->lock, notice->key, transfer->ticket);
+	if (!cas32(&slot->state, state, marklock_state_next(state, clear, flags)))
+		return false;
+	if (state & MARKLOCK_STATE_PARKED)
+		me->domain->backend->unpark(me, slot);
+	return true;
 }
 
 /* End one wait. False if something else ended it first. */
 static bool deliver(struct ml_member *me, const struct ml_notice *notice,
-		    const struct ml_queued *waiter, struct transfer *transfer)
+		    const struct ml_queued *waiter)
 {
-	u32 set = NOTIFIED | (notice->in_batch ? MARKLOCK_STATE_DEFERRED : 0);
+	u32 flags = NOTIFIED | (notice->in_batch ? MARKLOCK_STATE_DEFERRED : 0);
 	struct marklock_slot *slot = waiter->slot;
 	u32 state = waiter->state;
 
 	if (!notice->all) {
-		set |= MARKLOCK_STATE_NOTIFY_ONE;
-		set_notify_ticket(slot, notice->notify_ticket ?:
-						load_relaxed(&me->domain->header->ticket) + 1);
+		flags |= MARKLOCK_STATE_NOTIFY_ONE;
+		ml_raise_notify_ticket(slot, ticket_limit(me, notice));
 	}
-	while (!cas32(&slot->state, state, ml_state_next(state, MARKLOCK_STATE_WAITING, set))) {
+	while (!end_wait(me, slot, state, flags)) {
 		/* Pairs with ml_queue_update(), for the ticket. */
 		state = load_acquire(&slot->state);
 		if (!(state & MARKLOCK_STATE_WAITING) ||
 		    load_relaxed(&slot->ticket) != waiter->ticket)
 			return false;
 	}
-
-	if (!(state & MARKLOCK_STATE_PARKED))
-		return true;
-	if (notice->every_set)
-		ml_kick(me, slot);
-	else
-		wake_or_transfer(me, waiter, transfer);
 	return true;
 }
 
-/* End the oldest wait that @notice is for, or all of them. False if there was none. */
-bool ml_notify(struct ml_member *me, const struct ml_notice *notice)
+/* Have the back end notify its first sleeper that goes before @rival, or all of them. */
+static enum ml_choice notify_sleepers(struct ml_member *me, const struct ml_notice *notice,
+				      const struct ml_queued *rival)
 {
-	struct transfer transfer = { 0 };
+	const struct marklock_bucket *bucket = ml_bucket(me->domain, notice->key);
+	struct marklock_notify request;
+	u64 unattended = ML_NEVER, lock;
+	enum ml_choice choice;
+	bool held;
+
+	if (!load_relaxed(&bucket->sleepers[MARKLOCK_QUEUE_WAIT]))
+		return ML_CHOSE_NOBODY;
+
+	lock = notice->by_holder ? notice->key : load_relaxed(&bucket->waited_with);
+	held = notice->by_holder || ml_record_holds(ml_record_find(me->domain, me->id, lock));
+	request = (struct marklock_notify){
+		.set = notice->key,
+		.lock = held ? lock : 0,
+		.ticket = ticket_limit(me, notice),
+		.before = ml_place_of(rival),
+		.flags = (notice->all ? MARKLOCK_NOTIFY_ALL : 0) |
+			 (held ? MARKLOCK_NOTIFY_HELD : 0) |
+			 (notice->in_batch ? MARKLOCK_NOTIFY_DEFERRED : 0),
+	};
+	choice = me->domain->backend->notify(me, &request, &unattended);
+	if (request.moved)
+		ml_request_exit(me->domain, me->id, lock);
+	if (unattended != ML_NEVER)
+		ml_wake(me, unattended, ML_IN_ANY_CASE);
+	return choice;
+}
+
+static bool notify_first(struct ml_member *me, const struct ml_notice *notice, enum ml_reach reach)
+{
+	for (;;) {
+		struct ml_queued first = first_waiter(me->domain, me, notice, reach);
+		enum ml_choice choice = ML_CHOSE_NOBODY;
+
+		if (reach != ML_EVERYBODY)
+			choice = notify_sleepers(me, notice, &first);
+		if (choice == ML_CHOSE)
+			return true;
+		if (choice == ML_CANNOT_CHOOSE)
+			reach = ML_EVERYBODY;
+		else if (!first.slot || deliver(me, notice, &first))
+			return first.slot;
+	}
+}
+
+static bool deliver_to_all(struct ml_member *me, const struct ml_notice *notice,
+			   enum ml_reach reach)
+{
 	bool found = false;
 
-	ml_waking_begin(me);
-	if (notice->all) {
-		ml_for_each_queued(scan, me->domain, me, notice->key) {
-			if (addressed(notice, &scan.at)) {
-				found = true;
-				deliver(me, notice, &scan.at, &transfer);
-			}
-		}
-	} else {
-		struct ml_queued oldest;
+	ml_for_each_within(scan, me->domain, me, notice->key, reach)
+		found |= addressed(notice, &scan.at) && deliver(me, notice, &scan.at);
+	return found;
+}
 
-		do {
-			oldest = oldest_waiter(me->domain, me, notice);
-			found |= oldest.slot != NULL;
-		} while (oldest.slot && !deliver(me, notice, &oldest, &transfer));
-	}
-	transfer_finish(me, notice, &transfer);
+/* The back end comes before a scan, which would wake each sleeper instead of moving it. */
+static bool notify_all(struct ml_member *me, const struct ml_notice *notice, enum ml_reach reach)
+{
+	const struct ml_queued nobody = { .slot = NULL };
+	bool found = deliver_to_all(me, notice, ML_IN_CELLS);
+	enum ml_choice choice = notify_sleepers(me, notice, &nobody);
+
+	if (choice == ML_CANNOT_CHOOSE || reach == ML_EVERYBODY)
+		found |= deliver_to_all(me, notice, ML_EVERYBODY);
+	return found || choice == ML_CHOSE;
+}
+
+/* End the first wait that @notice is for, or all of them. False if there was none. */
+bool ml_notify(struct ml_member *me, const struct ml_notice *notice)
+{
+	enum ml_reach reach = ml_reach_for(me->domain, notice->key);
+	bool found;
+
+	ml_waking_begin(me);
+	found = notice->all ? notify_all(me, notice, reach) : notify_first(me, notice, reach);
 	ml_waking_end(me);
 	return found;
 }
@@ -135,22 +160,18 @@ bool ml_notify(struct ml_member *me, const struct ml_notice *notice)
 /* Wake every thread that waits with @lock, on its own wait set or on any condition. */
 void ml_notify_every_set(struct ml_member *me, u64 lock)
 {
-	ml_notify(me, &(struct ml_notice){ .key = lock, .all = true, .every_set = true });
+	ml_waking_begin(me);
+	deliver_to_all(me, &(struct ml_notice){ .key = lock, .all = true, .every_set = true },
+		       ML_EVERYBODY);
+	ml_waking_end(me);
 }
 
 /* Give @waiter the notify that its forward_from names, unless its state has changed at all. */
 void ml_notify_forward(struct ml_member *me, const struct ml_queued *waiter, u64 notify_ticket)
 {
-	const u32 set = NOTIFIED | MARKLOCK_STATE_NOTIFY_ONE | MARKLOCK_STATE_FORWARDED;
-	struct transfer transfer = { 0 };
-
-	set_notify_ticket(waiter->slot, notify_ticket);
+	ml_raise_notify_ticket(waiter->slot, notify_ticket);
 	ml_waking_begin(me);
-	if (cas32(&waiter->slot->state, waiter->state,
-		  ml_state_next(waiter->state, MARKLOCK_STATE_WAITING, set)) &&
-	    (waiter->state & MARKLOCK_STATE_PARKED)) {
-		wake_or_transfer(me, waiter, &transfer);
-		transfer_finish(me, &(struct ml_notice){ .key = waiter->set }, &transfer);
-	}
+	end_wait(me, waiter->slot, waiter->state,
+		 NOTIFIED | MARKLOCK_STATE_NOTIFY_ONE | MARKLOCK_STATE_FORWARDED);
 	ml_waking_end(me);
 }

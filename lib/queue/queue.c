@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * Joining, leaving and scanning the queues. A scan reads one bit for each slot, from a table
+ * Joining, leaving and scanning the queues. A full scan reads one bit for each slot, from a table
  * hashed by lock. A bit may be set for nothing, but is never clear for a thread that is queued.
  *
  *	sleeper					releaser
- *	  set its bit and its state		  release the lock
+ *	  register, and set its state		  release the lock
  *	  full fence		(Q)		  full fence		(R)
- *	  read the word				  read bits and states
+ *	  read the word				  read cells and states
  *
  * So a sleeper sees the release, or the releaser sees the sleeper.
  */
@@ -43,8 +43,8 @@ static bool state_sound(u32 state)
 	u32 flags = state & ML_STATE_FLAGS;
 
 	if (!(flags & MARKLOCK_STATE_ENTERING))
-		return !flags || (flags & ~(MARKLOCK_STATE_PARKED | MARKLOCK_STATE_BATCHING)) ==
-					 MARKLOCK_STATE_WAITING;
+		return !flags || (flags & ~(MARKLOCK_STATE_PARKED | MARKLOCK_STATE_BATCHING |
+					    MARKLOCK_STATE_PROMPT)) == MARKLOCK_STATE_WAITING;
 	return !(flags & MARKLOCK_STATE_WAITING) &&
 	       !((flags & MARKLOCK_STATE_PARKED) && (flags & MARKLOCK_STATE_SUCCESSOR)) &&
 	       (!(flags & MARKLOCK_STATE_NOTIFY_ONE) || (flags & MARKLOCK_STATE_NOTIFIED)) &&
@@ -58,7 +58,7 @@ u32 ml_queue_update(struct marklock_slot *slot, u32 clear, u32 set)
 
 	do
 		old = load_relaxed(&slot->state);
-	while (!cas32(&slot->state, old, ml_state_next(old, clear, set)));
+	while (!cas32(&slot->state, old, marklock_state_next(old, clear, set)));
 	ml_assert(state_sound(old), "the flags of a slot's state agree");
 	return old;
 }
@@ -78,6 +78,8 @@ void ml_queue_join(struct ml_member *me, u64 lock, u64 set, u32 state)
 	store_relaxed(&slot->ticket,
 		      __atomic_add_fetch(&me->domain->header->ticket, 1, __ATOMIC_RELAXED));
 	mark_both(me->domain, slot, true);
+	if (state & MARKLOCK_STATE_WAITING)
+		ml_register(me->domain, slot, set);
 	ml_queue_update(slot, 0, state);
 }
 
@@ -91,7 +93,7 @@ u32 ml_queue_reset(struct ml_member *me, u32 flags)
 		old = load_acquire(&me->slot->state);
 		if (unlikely(old & MARKLOCK_STATE_FORWARDED))
 			ml_forward_acknowledge(me->domain, me->slot, old);
-	} while (!cas32(&me->slot->state, old, ml_state_next(old, ML_STATE_FLAGS, flags)));
+	} while (!cas32(&me->slot->state, old, marklock_state_next(old, ML_STATE_FLAGS, flags)));
 	ml_assert(state_sound(old) && (old & ML_QUEUED), "a thread stays queued until it leaves");
 	return old;
 }
@@ -100,6 +102,7 @@ u32 ml_queue_reset(struct ml_member *me, u32 flags)
 void ml_queue_leave(struct ml_member *me)
 {
 	ml_queue_reset(me, 0);
+	ml_unregister(me->domain, me->slot);
 	mark_both(me->domain, me->slot, false);
 }
 
@@ -114,8 +117,9 @@ void ml_queue_rekey(struct ml_member *me, const struct ml_queued *thread, u64 fr
 	if (thread->set == from)
 		store_relaxed(&slot->set, to);
 	mark_both(me->domain, slot, true);
-	/* Notifiers take an unchanged ticket to mean that no wait set has gained a thread. */
-	__atomic_add_fetch(&me->domain->header->ticket, 1, __ATOMIC_RELAXED);
+	/* A new ticket would lose its place, so the back end goes by this until it parks again. */
+	ml_register_stray(me->domain, slot,
+			  thread->state & MARKLOCK_STATE_WAITING ? slot->set : slot->lock);
 	ml_kick(me, slot);
 }
 
@@ -128,34 +132,60 @@ void ml_queue_evict(struct ml_member *me)
 	for (ml_queue_read(me->slot, &dead); dead.state & ML_STATE_FLAGS;
 	     ml_queue_read(me->slot, &dead))
 		ml_reap(me, &dead);
+	ml_unregister(me->domain, me->slot);
+	ml_lend_withdraw(me->domain, me->slot);
 	mark_both(me->domain, me->slot, false);
 	store_relaxed(&me->slot->asleep, 0);
+}
+
+static struct marklock_slot *next_marked(struct ml_scan *scan)
+{
+	u32 bit;
+
+	while (!scan->bits) {
+		if (scan->next > ml_nr_slots(scan->domain) / 64)
+			return NULL;
+		scan->bits = load_relaxed(bits_of(scan->domain, scan->next++, scan->key));
+	}
+	bit = (u32)__builtin_ctzll(scan->bits);
+	scan->bits &= scan->bits - 1;
+	return ml_slot(scan->domain, (scan->next - 1) * 64 + bit);
+}
+
+static struct marklock_slot *next_awake(struct ml_scan *scan)
+{
+	const struct marklock_bucket *bucket = ml_bucket(scan->domain, scan->key);
+	u32 end = MARKLOCK_CELLS + (scan->reach == ML_NEARBY ? 2 : 0);
+	u32 number = 0;
+
+	for (; !number && scan->next < end; scan->next++) {
+		/* Pairs with the release that clears a cell, after the back end's count. */
+		if (scan->next < MARKLOCK_CELLS)
+			number = load_acquire(&bucket->cells[scan->next]);
+		else if (scan->next == MARKLOCK_CELLS)
+			number = (u32)load_relaxed(&bucket->successor) & ML_MAX_THREADS;
+		else
+			number = load_relaxed(&bucket->partner);
+	}
+	return number ? ml_slot(scan->domain, number) : NULL;
 }
 
 /* Set scan->at to the next live thread. False at the end. */
 bool ml_scan_next(struct ml_scan *scan)
 {
-	const struct ml_domain *domain = scan->domain;
 	struct marklock_slot *slot;
 
-	for (;;) {
-		while (!scan->bits) {
-			if (scan->next_group > ml_nr_slots(domain) / 64)
-				return false;
-			scan->bits = load_relaxed(bits_of(domain, scan->next_group++, scan->key));
-		}
-		slot = ml_slot(domain, (scan->next_group - 1) * 64 + __builtin_ctzll(scan->bits));
-		scan->bits &= scan->bits - 1;
-
+	while ((slot = scan->reach == ML_EVERYBODY ? next_marked(scan) : next_awake(scan))) {
 		ml_queue_read(slot, &scan->at);
 		if (!(scan->at.state & ML_QUEUED) ||
 		    (scan->at.lock != scan->key && scan->at.set != scan->key))
 			continue;
-		if (ml_occupant(domain, slot))
+		if (ml_occupant(scan->domain, slot))
 			return true;
 		if (scan->me)
 			ml_reap(scan->me, &scan->at);
 	}
+	return false;
 }
 
 /* Whether no live thread is blocked on the lock or the wait set at @offset. */
@@ -166,21 +196,34 @@ bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 	return !ml_scan_next(&scan);
 }
 
-struct ml_queue_summary ml_queue_summarize(struct ml_member *me, u64 lock)
+/* Take the dead out of the queue at @offset, and forward their notifies. */
+void ml_queue_recover(struct ml_member *me, u64 offset)
 {
-	struct ml_queue_summary others = { ML_NEVER, ML_NEVER, ML_NEVER, { .ticket = ML_NEVER } };
-
-	ml_for_each_queued(scan, me->domain, me, lock) {
-		const struct ml_queued *at = &scan.at;
-
-		if (at->slot == me->slot || !(at->state & MARKLOCK_STATE_ENTERING))
-			continue;
-		others.oldest = min_u64(others.oldest, at->ticket);
-		if (at->state & MARKLOCK_STATE_SUCCESSOR)
-			others.oldest_successor = min_u64(others.oldest_successor, at->ticket);
-		if ((at->state & MARKLOCK_STATE_PARKED) && at->ticket < others.sleeper.ticket)
-			others.sleeper = *at;
+	/* No thread of a process dies alone inside the library. */
+	if (!me->domain->region)
+		return;
+	ml_for_each_queued(scan, me->domain, me, offset) {
+		if ((scan.at.state & MARKLOCK_STATE_NOTIFY_ONE) &&
+		    !ml_thread_probe(me, scan.at.slot))
+			ml_reap(me, &scan.at);
 	}
-	others.oldest_responsible = min_u64(others.oldest_successor, others.sleeper.ticket);
-	return others;
+}
+
+/* Whether a thread has died with a notify that was for one waiter of the wait set at @set. */
+bool ml_queue_has_lost_notify(const struct ml_domain *domain, u64 set)
+{
+	struct ml_scan scan = { .domain = domain, .key = set };
+	const struct marklock_slot *slot;
+
+	while (domain->region && (slot = next_marked(&scan))) {
+		u64 identity;
+
+		if (!(load_relaxed(&slot->state) & MARKLOCK_STATE_NOTIFY_ONE) ||
+		    load_relaxed(&slot->set) != set)
+			continue;
+		identity = ml_occupant(domain, slot);
+		if (!identity || !ml_slot_probe(domain, slot, identity))
+			return true;
+	}
+	return false;
 }

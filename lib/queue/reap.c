@@ -32,7 +32,7 @@ static bool wait_has(const struct ml_domain *domain, u64 name, u32 flags, struct
 static bool clear(const struct ml_queued *dead)
 {
 	return cas32(&dead->slot->state, dead->state,
-		     ml_state_next(dead->state, ML_STATE_FLAGS, 0));
+		     marklock_state_next(dead->state, ML_STATE_FLAGS, 0));
 }
 
 /* Take step 4 for the notify in @slot, whose @state has FORWARDED. That flag may go afterwards. */
@@ -71,7 +71,7 @@ static void choose_waiter(const struct ml_domain *domain, const struct ml_queued
 		.key = dead->set,
 		.notify_ticket = load_relaxed(&dead->slot->notify_ticket),
 	};
-	struct ml_queued waiter = ml_oldest_waiter(domain, &notice);
+	struct ml_queued waiter = ml_first_waiter(domain, &notice);
 
 	cas64(&dead->slot->forward_to, old, wait_name(domain, waiter.slot ? &waiter : dead));
 }
@@ -104,6 +104,9 @@ void ml_reap(struct ml_member *me, const struct ml_queued *dead)
 	const struct ml_domain *domain = me->domain;
 	struct ml_queued now;
 
+	/* Whoever moves into its slot withdraws this first, and so the exchange finds no later loan. */
+	if (load_relaxed(&dead->slot->borrower) && load_acquire(&dead->slot->state) == dead->state)
+		ml_lend_withdraw(domain, dead->slot);
 	if (!(dead->state & MARKLOCK_STATE_NOTIFY_ONE)) {
 		clear(dead);
 		return;

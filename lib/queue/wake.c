@@ -1,66 +1,148 @@
 // SPDX-License-Identifier: MIT
-/* Waking a successor: the one contender that is awake for all who sleep on a lock. */
-#include "backend/backend.h"
+/* Waking a successor: a contender that is awake, and responsible for those who sleep on its lock. */
+#include "base/tuning.h"
 #include "queue/queue.h"
 
-/*
- * Mark a thread that has just been woken, if its slot still has @state. It would do so itself when
- * it runs, but until then each exit would wake another.
- */
-static bool mark_successor(struct marklock_slot *slot, u32 state)
+#define PARKED_CONTENDER (MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_PARKED)
+
+/* Tell the bucket of @lock that the thread in @slot is its successor, and was at the time @now. */
+void ml_successor_note(const struct ml_domain *domain, u64 lock, const struct marklock_slot *slot,
+		       u64 now)
 {
-	return cas32(&slot->state, state,
-		     ml_state_next(state, MARKLOCK_STATE_PARKED, MARKLOCK_STATE_SUCCESSOR));
+	store_relaxed(&ml_bucket(domain, lock)->successor,
+		      now << MARKLOCK_SLOT_BITS | ml_slot_number(domain, slot));
 }
 
-/* Make @sleeper the successor. False if it was not asleep: it may then be stopped or dying. */
-static bool wake_sleeper(struct ml_member *me, const struct ml_queued *sleeper)
+/* Read the @successor of @lock. If it counts as one, it has yet to see to the sleepers. */
+enum ml_successor ml_successor_of(const struct ml_domain *domain, u64 lock,
+				  struct ml_queued *successor)
 {
-	u32 woken = ml_state_next(sleeper->state, MARKLOCK_STATE_PARKED, 0);
+	u64 hint = load_relaxed(&ml_bucket(domain, lock)->successor), age;
 
-	if (!cas32(&sleeper->slot->state, sleeper->state, woken) ||
-	    !me->domain->backend->unpark(me, sleeper->slot))
-		return false;
-	mark_successor(sleeper->slot, woken);
-	return true;
+	ml_queue_read(ml_slot(domain, hint), successor);
+	if (!(successor->state & MARKLOCK_STATE_SUCCESSOR) || successor->lock != lock)
+		return ML_NO_SUCCESSOR;
+
+	/* A time from another time namespace makes it late, which costs a wake-up at most. */
+	age = ((ml_now() << MARKLOCK_SLOT_BITS | ML_MAX_THREADS) - hint) >> MARKLOCK_SLOT_BITS;
+	return age < ML_SUCCESSOR_LATE_AFTER && ml_occupant(domain, successor->slot) ?
+		       ML_SUCCESSOR_ON_ITS_WAY :
+		       ML_SUCCESSOR_LATE;
 }
 
-/* Wake the oldest sleeper on @lock as the successor, unless there is one already. */
-void ml_wake(struct ml_member *me, u64 lock)
+/* Likewise, but the caller does not count. */
+enum ml_successor ml_other_successor(const struct ml_member *me, u64 lock)
 {
-	const struct ml_backend *backend = me->domain->backend;
+	struct ml_queued successor;
+	enum ml_successor found = ml_successor_of(me->domain, lock, &successor);
 
-	full_fence(); /* (R) of queue.c */
+	return successor.slot == me->slot ? ML_NO_SUCCESSOR : found;
+}
+
+/* Count on a late successor no more. The caller takes on its duty. */
+void ml_successor_dismiss(struct ml_member *me, u64 lock)
+{
+	struct ml_queued late;
+
+	if (ml_successor_of(me->domain, lock, &late) == ML_SUCCESSOR_LATE)
+		cas32(&late.slot->state, late.state,
+		      marklock_state_next(late.state, MARKLOCK_STATE_SUCCESSOR, 0));
+}
+
+/* The first contender within @reach that needs a wake-up which the caller can give. */
+static struct ml_queued first_parked(struct ml_member *me, u64 lock, enum ml_reach reach)
+{
+	struct ml_queued first = { .slot = NULL };
+
+	ml_for_each_within(scan, me->domain, me, lock, reach) {
+		const struct marklock_slot *slot = scan.at.slot;
+
+		if (slot != me->slot && (scan.at.state & PARKED_CONTENDER) == PARKED_CONTENDER &&
+		    (!load_relaxed(&slot->lending) || ml_lends_to(me, slot)))
+			ml_keep_first(&first, &scan.at);
+	}
+	return first;
+}
+
+static bool wake_by_name(struct ml_member *me, const struct ml_queued *sleeper)
+{
+	u32 state = marklock_state_next(sleeper->state, MARKLOCK_STATE_PARKED, 0);
+
+	return cas32(&sleeper->slot->state, sleeper->state, state) &&
+	       ml_wake_as_successor(me, sleeper->slot, state);
+}
+
+/* Wake the first contender of @lock that is asleep. Returns its slot, or NULL. */
+static struct marklock_slot *wake_first(struct ml_member *me, u64 lock)
+{
+	const u32 *sleepers = &ml_bucket(me->domain, lock)->sleepers[MARKLOCK_QUEUE_ENTRY];
+	struct ml_wake_request request = { .lock = lock };
+	enum ml_reach reach = ml_reach_for(me->domain, lock);
+
 	for (;;) {
-		struct ml_queue_summary others = ml_queue_summarize(me, lock);
-		struct marklock_slot *slot = others.sleeper.slot;
-		u64 chosen = 0;
+		struct ml_queued first = first_parked(me, lock, reach);
+		enum ml_choice choice = ML_CHOSE_NOBODY;
 
-		if (others.oldest_successor != ML_NEVER || !slot)
-			return;
+		request.before = ml_place_of(&first);
+		if (reach != ML_EVERYBODY && load_relaxed(sleepers))
+			choice = me->domain->backend->wake(me, &request);
+		if (unlikely(request.met_dead))
+			ml_queue_recover(me, lock);
+		request.met_dead = false;
 
-		/* One that was notified in a batch is still in the back end's wait set. */
-		if (backend->choose && !(others.sleeper.state & MARKLOCK_STATE_DEFERRED))
-			chosen = backend->choose(me, lock);
-		if (chosen) {
-			struct marklock_slot *woken = ml_slot(me->domain, chosen);
-
-			/* Unless its state is as it was before the choice, it may be asleep again. */
-			if ((woken != slot || !mark_successor(slot, others.sleeper.state)) &&
-			    (load_relaxed(&woken->state) & MARKLOCK_STATE_PARKED))
-				ml_kick(me, woken);
-			return;
-		}
-		if (wake_sleeper(me, &others.sleeper))
-			return;
+		if (choice == ML_CHOSE)
+			return request.woken;
+		if (choice == ML_CANNOT_CHOOSE)
+			reach = ML_EVERYBODY;
+		else if (!first.slot || wake_by_name(me, &first))
+			return first.slot;
 	}
 }
 
-/* Make the thread in @slot look at its state again, and wake it if it sleeps. */
+/* Give back the priorities that contenders of @lock have lent to the caller. */
+static void end_loans(struct ml_member *me, u64 lock)
+{
+	ml_for_each_within(scan, me->domain, me, lock, ml_reach_for(me->domain, lock))
+		ml_lend_end(me, scan.at.slot);
+}
+
+/* Wake a successor for @lock, which the caller does not hold any more, or never did. */
+void ml_wake(struct ml_member *me, u64 lock, enum ml_urge urge)
+{
+	u16 *urgent = &ml_bucket(me->domain, lock)->urgent;
+
+	full_fence(); /* (R) of queue.c */
+	if (urge == ML_IN_ANY_CASE || load_relaxed(urgent) ||
+	    ml_other_successor(me, lock) != ML_SUCCESSOR_ON_ITS_WAY) {
+		const struct marklock_slot *woken = wake_first(me, lock);
+
+		if (woken)
+			ml_successor_note(me->domain, lock, woken, ml_now());
+		if (unlikely(load_relaxed(urgent)) && !(woken && load_relaxed(&woken->priority)))
+			store_relaxed(urgent, 0);
+	}
+	if (unlikely(load_relaxed(&me->slot->boosts)))
+		end_loans(me, lock);
+}
+
+/* Have the exits of @lock wake a sleeper though there is a successor, whose priority may be lower. */
+void ml_wake_urgently(const struct ml_domain *domain, u64 lock)
+{
+	store_relaxed(&ml_bucket(domain, lock)->urgent, 1);
+}
+
+/* Make the thread in @slot go on, as if it had been woken, and wake it if it sleeps. */
 void ml_kick(struct ml_member *me, struct marklock_slot *slot)
 {
 	u32 old = ml_queue_update(slot, MARKLOCK_STATE_PARKED | MARKLOCK_STATE_DEFERRED, 0);
 
 	if (old & (MARKLOCK_STATE_PARKED | MARKLOCK_STATE_SUCCESSOR))
+		me->domain->backend->unpark(me, slot);
+}
+
+/* End the present sleep of the thread in @slot. It keeps its place, and may sleep again. */
+void ml_poke(struct ml_member *me, struct marklock_slot *slot)
+{
+	if (ml_queue_update(slot, 0, 0) & ML_QUEUED)
 		me->domain->backend->unpark(me, slot);
 }

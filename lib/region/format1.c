@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "queue/queue.h"
 #include "region/filelock.h"
 
 /* There each thread locked the byte at this offset plus its identity. */
@@ -65,9 +66,14 @@ int ml_format1_migrate(struct marklock_region *region, const char *path)
 {
 	struct ml_domain *domain = &region->domain;
 	struct marklock_format format = domain->format;
+	int err;
 
 	if (ml_region_has_threads(domain))
 		return in_use(path);
+	/* The header has grown into what was a hole. */
+	err = ml_file_commit(domain, domain->header, sizeof(*domain->header));
+	if (err)
+		return err;
 
 	/* Format 1 took any word without a record for a dead holder's, and used every generation. */
 	domain->header->unrecorded |= ML_REGION_GENERATIONS;
@@ -79,6 +85,7 @@ int ml_format1_migrate(struct marklock_region *region, const char *path)
 		ml_slot_clear(slot);
 		slot->forward_to = slot->forward_from = 0;
 	}
+	ml_queues_forget(domain);
 
 	format.version = MARKLOCK_FORMAT_VERSION;
 	format.checksum = ml_format_checksum(&format);

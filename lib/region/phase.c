@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "backend/backend.h"
+#include "queue/queue.h"
 #include "region/filelock.h"
 
 static void sync_all(const struct marklock_region *region, const struct ml_domain *domain)
@@ -54,6 +55,7 @@ static void bury_all(const struct marklock_region *region)
 			slot->claimer = 0;
 		}
 	}
+	ml_queues_forget(domain);
 }
 
 /* Where file locks go with the descriptors, a first opener can overlook an idle process. */
@@ -64,8 +66,12 @@ static int change_backend(const struct ml_domain *domain)
 	store_relaxed(&domain->header->backend, domain->backend->id);
 	/* Pairs with the fence in occupy(): that thread sees the change, or shows here. */
 	full_fence();
-	if (old == domain->backend->id || !ml_region_has_threads(domain))
+	if (old == domain->backend->id)
 		return 0;
+	if (!ml_region_has_threads(domain)) {
+		ml_queues_forget(domain);
+		return 0;
+	}
 	store_relaxed(&domain->header->backend, old);
 	return ml_fail(EAGAIN, "a process on another back end has just begun to use the region");
 }

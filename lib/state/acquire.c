@@ -5,23 +5,36 @@
 #include "state/bias.h"
 #include "state/probes.h"
 
-/* A lock that was left for a successor goes to one that was woken for it, or to the oldest. */
+/* Whether the caller's priority is above that of every contender that is awake or lends its own. */
+static bool outranks_contenders(const struct ml_op *op)
+{
+	u32 priority = load_relaxed(&op->me->slot->priority);
+
+	ml_for_each_within(scan, op->me->domain, op->me, op->offset, ML_NEARBY) {
+		if (scan.at.slot != op->me->slot && (scan.at.state & MARKLOCK_STATE_ENTERING) &&
+		    load_relaxed(&scan.at.slot->priority) >= priority)
+			return false;
+	}
+	return true;
+}
+
+/* A lock that was left for a successor goes to one that was woken for it, or has waited for that. */
 static bool may_take_handoff(struct ml_op *op)
 {
-	u64 ticket = op->queued ? op->me->slot->ticket : ML_NEVER;
-
-	return op->may_take_handoff || ml_queue_summarize(op->me, op->offset).oldest >= ticket;
+	return op->may_take_handoff ||
+	       !ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) ||
+	       (load_relaxed(&op->me->slot->priority) && outranks_contenders(op));
 }
 
 /*
- * How the caller will hold a lock whose word is not inflated. One that comes from the queue owes
- * the others a wake-up, and one whose record has spilled has nowhere to keep the displaced half.
+ * How the caller will hold a lock whose word is not inflated. One that comes from the queue, or
+ * takes a lock that was left for it, owes the others a wake-up. One whose record has spilled has nowhere to keep the displaced half.
  */
-static u32 hold_for(const struct ml_op *op, bool spilled)
+static u32 hold_for(const struct ml_op *op, u64 word, bool spilled)
 {
 	u32 atomic = ml_hold(op->me->id, MARKLOCK_MODE_ATOMIC);
 
-	if (op->queued)
+	if (op->queued || ml_word_awaits_successor(word))
 		return atomic | MARKLOCK_TAG_INFLATED | MARKLOCK_CONTENDED;
 	if (ml_setting(ML_ALWAYS_INFLATE))
 		return atomic | MARKLOCK_TAG_INFLATED;
@@ -49,7 +62,7 @@ static void record_hold(struct ml_op *op, bool spilled, u64 word, u64 next)
 enum ml_outcome ml_take(struct ml_op *op, u64 word)
 {
 	bool spilled = ml_record_spilled(op->me->slot, op->record);
-	u64 next = ml_word_acquired(word, hold_for(op, spilled));
+	u64 next = ml_word_acquired(word, hold_for(op, word, spilled));
 
 	if (ml_word_inflated(word)) {
 		if (unlikely(marklock_word_mode(word) == MARKLOCK_MODE_UNRECOVERABLE))

@@ -5,7 +5,7 @@
  *  - A word names a thread as its holder only while that thread has a record that holds it.
  *  - A word that has lost its bias never gets one again.
  *  - Whoever finds or sets CONTENDED on a held word, and has made sure that the holder will see
- *    it, may sleep. So may anyone who finds an older contender that is asleep or the successor.
+ *    it, may sleep. So may anyone who finds a successor.
  *  - Every thread that has been queued passes the lock on: it sets CONTENDED when it gets the
  *    lock, and wakes a successor when it gives up.
  */

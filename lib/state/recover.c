@@ -148,18 +148,6 @@ out:
 	return err;
 }
 
-/* Ask the kernel about @holder. That finds a death which left no mark on its slot. */
-static void probe(struct ml_member *me, u32 holder)
-{
-	const struct ml_domain *domain = me->domain;
-	const struct marklock_slot *slot = ml_slot(domain, holder);
-	u64 identity = ml_occupant(domain, slot);
-
-	if (ml_id(identity) == holder && ml_slot_probe(domain, slot, identity) &&
-	    domain->backend->alive && !domain->backend->alive(me, identity))
-		ml_slot_declare_dead(domain, slot, identity);
-}
-
 /* Nothing keeps the kernel from marking a private slot that is on a robust list. */
 static bool worth_probing(const struct ml_op *op, const struct marklock_slot *slot)
 {
@@ -187,8 +175,8 @@ int ml_holder_examine(struct ml_op *op, u64 word)
 	if (!revoked && holder == op->me->id)
 		return unrecorded(op, word);
 
-	if (worth_probing(op, slot))
-		probe(op->me, holder);
+	if (worth_probing(op, slot) && ml_alive(domain, holder))
+		ml_thread_probe(op->me, slot);
 	if (!ml_alive(domain, holder))
 		return recover(op, word);
 	if (!revoked && op->check != ML_CHECK_NONE && holds_nothing(op, holder))

@@ -23,12 +23,18 @@ static bool take_exit_request(struct ml_member *me, struct marklock_record *reco
 	return true;
 }
 
+/* Whether an exit of the caller's may leave the sleepers to a successor, which might not get to run. */
+static enum ml_urge urge_of(const struct ml_member *me)
+{
+	return ml_comes_straight_back(&me->thread->policy) ? ML_UNLESS_SUCCESSOR : ML_IN_ANY_CASE;
+}
+
 /* For a caller that has released the lock at @offset, freed @record, and found a request there. */
 void ml_answer_exit_request(struct ml_member *me, struct marklock_record *record, u64 offset)
 {
 	ml_waking_begin(me);
 	if (take_exit_request(me, record))
-		ml_wake(me, offset);
+		ml_wake(me, offset, urge_of(me));
 	ml_waking_end(me);
 }
 
@@ -55,7 +61,7 @@ void ml_withdraw(struct ml_op *op)
 {
 	ml_waking_begin(op->me);
 	if (retire_record(op, false) || op->queued)
-		ml_wake(op->me, op->offset);
+		ml_wake(op->me, op->offset, ML_IN_ANY_CASE);
 	ml_waking_end(op->me);
 }
 
@@ -89,7 +95,8 @@ static void after_release(struct ml_op *op, u64 word, u64 next, bool keep_record
 	if (unlikely(ml_word_left(next, MARKLOCK_MODE_UNRECOVERABLE)))
 		ml_notify_every_set(op->me, op->offset);
 	if (wake)
-		ml_wake(op->me, op->offset);
+		ml_wake(op->me, op->offset,
+			ml_word_awaits_successor(next) ? ML_UNLESS_SUCCESSOR : urge_of(op->me));
 	ml_waking_end(op->me);
 }
 

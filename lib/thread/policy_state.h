@@ -3,7 +3,7 @@
 #ifndef ML_POLICY_STATE_H
 #define ML_POLICY_STATE_H
 
-#include "base/base.h"
+#include "base/tuning.h"
 
 /* How long spinning has lately been worth it. See contend/spin.c. */
 struct ml_spinner {
@@ -29,11 +29,17 @@ struct ml_policy {
 	bool realtime;
 	bool confined; /* to one CPU */
 
+	/* inherit.c */
+	u32 priority; /* its own, at its last sleep */
+	bool priority_known;
+	bool loan_refused; /* by the kernel, so its next sleep is an ordinary one */
+
 	/* batch.c */
-	u32 notifies;	/* since its last wait */
-	bool batching;	/* it notified more than once between its last two waits */
-	bool cascades;	/* it slept in its last wait, and has not left the lock since */
-	u64 resumed_at; /* from that wait, or from an earlier one */
+	u32 notifies;	     /* since its last wait */
+	bool batching;	     /* it notified more than once between its last two waits */
+	bool expects_answer; /* one of those notifies has ended a wait */
+	bool cascades;	     /* it slept until a notify-all, and has not left the lock since */
+	u64 resumed_at;	     /* from that wait, or from an earlier one */
 
 	/* tight_loop.c */
 	u32 tight_loop_score; /* rises each time that it comes straight back to a contended lock */
@@ -44,6 +50,22 @@ struct ml_policy {
 
 	u32 bias_misses; /* in its slots' tables of biases, because another class had the place */
 };
+
+/* A sleeper as the process's watch sees it. See contend/watch.c. */
+struct ml_watched {
+	struct ml_member *member;
+	u32 stage;
+	bool has_word;
+	bool watches;
+	bool suspect;
+};
+
+/* Whether the thread is likely to be back for its lock before a second successor could get it. */
+static inline bool ml_comes_straight_back(const struct ml_policy *policy)
+{
+	return (policy->tight_loop_score >= ML_TIGHT_SCORE || policy->batching) &&
+	       !policy->realtime;
+}
 
 /* The exit request that @record, one of the thread's own, keeps when the others are answered. */
 static inline u16 ml_standing_request(const struct ml_policy *policy,

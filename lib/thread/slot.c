@@ -60,6 +60,8 @@ static void introduce(const struct ml_member *me, u32 flags)
 	} else if (ml_robust_start(slot) && (!who.tid || ml_robust_lists_work())) {
 		flags |= MARKLOCK_SLOT_ROBUST;
 	}
+	if (who.tid)
+		ml_bell_arm();
 	store_relaxed(&slot->flags, flags);
 }
 
@@ -84,6 +86,7 @@ static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 inc
 
 	introduce(me, claim->flags);
 	ml_queue_evict(me);
+	store_relaxed(&slot->priority, me->thread->policy.priority);
 	store_relaxed(&slot->base, (uintptr_t)domain->header);
 	store_relaxed(&slot->origin, domain->origin);
 	store_relaxed(&slot->recovering, 0);

@@ -12,12 +12,14 @@
 #include "base/settings.h"
 #include "base/tsan.h"
 #include "domain/record.h"
+#include "queue/queue.h"
 #include "thread/thread.h"
 
 /* glibc calls the allocator to set any key beyond these. */
 #define KEYS_IN_THREAD 32
 
 pthread_mutex_t ml_threads_lock = PTHREAD_MUTEX_INITIALIZER;
+u32 ml_sleepers_watched;
 
 /* Pointers to them, by private slot. */
 static struct ml_table threads;
@@ -106,6 +108,8 @@ static bool announce_exit(struct ml_thread *thread)
 			flags &= __atomic_or_fetch(&member->slot->flags, MARKLOCK_SLOT_EXITING,
 						   __ATOMIC_RELAXED);
 	}
+	if (ml_private.recovers_from_death && ml_private.backend->id == MARKLOCK_BACKEND_FUTEX)
+		ml_futex_expect_death(thread->private.slot);
 	return flags;
 }
 
@@ -247,7 +251,10 @@ void ml_threads_forked(void)
 		if (!ml_self || slot != ml_self->private.slot)
 			slot->robust.word = FUTEX_OWNER_DIED;
 	}
+	ml_queues_forget(&ml_private);
+	ml_sleepers_watched = 0;
 	while ((thread = ml_thread_next(&cursor))) {
+		thread->watched = (struct ml_watched){ 0 };
 		drop_members(thread);
 		if (thread != ml_self)
 			thread_free(thread);

@@ -27,6 +27,7 @@ struct ml_thread {
 	struct ml_member private; /* and from its next on, the regions, under ml_threads_lock */
 
 	struct ml_policy policy;
+	struct ml_watched watched;
 	u64 hash_state;
 	u32 destructor_rounds;
 	struct ml_robust_chain chain; /* has the slots of its regions, in their order */
@@ -38,6 +39,9 @@ struct ml_thread {
 
 /* Guards the set of threads, their lists of members, and the claiming of slots. */
 extern pthread_mutex_t ml_threads_lock;
+
+/* Counts those who sleep under the watch, and those who keep it. See contend/watch.c. */
+extern u32 ml_sleepers_watched;
 
 /* The addresses of one region's tables or data, or the private memory between two such. */
 struct ml_range {

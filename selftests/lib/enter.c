@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
+#include "base/tuning.h"
+
 #include "support/library_clock.h"
 #include "support/one_lock.h"
 
@@ -82,38 +84,47 @@ static void dawdle(void *arg)
 	AWAIT(!*racing);
 }
 
-/* Exit and come straight back, while the contender is slow to wake. */
-static bool overtake(marklock_t *lock, atomic_bool *racing)
+/* Overtake a contender that is slow to wake, until it asks that the lock be left to it. */
+static void pass_over(marklock_t *lock, struct actor *other, atomic_bool *racing)
 {
-	bool won;
+	/* Once to become the successor, and once to find that its patience has run out. */
+	for (int overtaken = 0; !(lock->word & MARKLOCK_HANDOFF); overtaken++) {
+		uint64_t timeslice_over;
 
-	*racing = true;
-	won = !marklock_exit(lock) && !marklock_try_enter(lock);
-	*racing = false;
-	return won;
+		require(overtaken < 2);
+		*racing = true;
+		require(!marklock_exit(lock) && !marklock_try_enter(lock));
+		*racing = false;
+		require(actor_status(other) == ENTERING);
+		timeslice_over = now_ns() + 1000000;
+		AWAIT(now_ns() > timeslice_over);
+	}
 }
 
 TEST_F(one_lock, is_left_to_a_contender_that_was_passed_over)
 {
 	static struct marklock_hooks hooks = { .after = dawdle };
+	atomic_bool *racing = shared_memory(sizeof(*racing));
 	struct actor *other;
-	int overtaken = 0;
+	uint64_t left_at;
 
-	hooks.arg = shared_memory(sizeof(atomic_bool));
+	hooks.arg = racing;
 	marklock_set_hooks(&hooks);
 	ASSERT_EQ(0, marklock_enter(self->lock));
 	other = actor_in(self, marklock_enter, ENTERING);
-	while (overtake(self->lock, hooks.arg)) {
-		uint64_t timeslice_over;
+	pass_over(self->lock, other, racing);
 
-		/* Once to become the successor, and once to find that its patience has run out. */
-		ASSERT_LE(++overtaken, 2);
-		ASSERT_EQ(ENTERING, actor_status(other));
-		timeslice_over = now_ns() + 1000000;
-		AWAIT(now_ns() > timeslice_over);
-	}
-	EXPECT_LE(1, overtaken);
-	EXPECT_EQ(0, actor_status(other));
+	/* It is kept for that one, but not for as long as that one cannot run. */
+	*racing = true;
+	ASSERT_EQ(0, marklock_exit(self->lock));
+	EXPECT_TRUE(self->lock->word & MARKLOCK_HANDOFF);
+	left_at = now_ns();
+	ASSERT_EQ(0, marklock_try_enter(self->lock));
+	EXPECT_GE(now_ns() - left_at, ML_HANDOFF_GRACE);
+
+	*racing = false;
+	ASSERT_EQ(0, marklock_exit(self->lock));
+	EXPECT_EQ(0, actor_result(other));
 }
 
 TEST_F(one_lock, times_out)

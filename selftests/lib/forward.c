@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "backend/backend.h"
+
 #include "support/actor.h"
 #include "support/step.h"
 #include "support/support.h"
@@ -78,6 +80,7 @@ static void set_stage(FIXTURE_DATA(forwarder) * self, bool full)
 {
 	struct marklock_region_options options = { .size = sizeof(*monitor),
 						   .max_threads = WAITERS + (full ? 1 : 2) };
+	const struct ml_domain *domain;
 
 	require(!marklock_region_open_with(NULL, &options, &self->region));
 	monitor = marklock_region_data(self->region);
@@ -87,6 +90,10 @@ static void set_stage(FIXTURE_DATA(forwarder) * self, bool full)
 		actor_stop(self->waiters[i]);
 	}
 	require(!marklock_cond_notify(&monitor->cond));
+
+	/* Have each notify on the lock scan the slots, as a search for the dead does. */
+	domain = (const struct ml_domain *)self->region;
+	ml_bucket(domain, ml_offset(domain, &monitor->lock))->strays++;
 }
 
 /* A child that has made @changes steps of forwarding. @finished tells if it had fewer to make. */

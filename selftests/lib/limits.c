@@ -54,7 +54,7 @@ TEST(short_lived_threads_use_up_no_slots)
 	}
 }
 
-#define CROWD ((int)ML_WATCHDOG_CROWD + 22)
+#define CROWD 150
 
 static int wait_for_a_death(marklock_t *lock)
 {

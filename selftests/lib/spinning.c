@@ -62,8 +62,21 @@ static int become_realtime(marklock_t *unused __attribute__((unused)))
 	require(!touch(&own));
 	policy = &ml_view()->member->thread->policy;
 	policy->realtime = true;
+	policy->priority_known = true;
 	policy->lock_spinner.next_trial = policy->wait_spinner.next_trial = UINT32_MAX;
 	return 0;
+}
+
+/* End another thread's wait first. That one does not spin, and so leaves the budget whole. */
+static int notify_and_wait_counting(marklock_t *lock)
+{
+	struct actor *other = actor_start(NULL, ACTOR_THREAD);
+
+	require(!actor_call(other, become_realtime, NULL));
+	require(actor_call(other, enter_and_wait, lock) == WAITING);
+	require(!marklock_enter(lock) && !marklock_notify(lock));
+	counting = true;
+	return marklock_wait(lock);
 }
 
 /* How long @fn spins on a lock whose holder, if it has one, is asleep. */
@@ -103,7 +116,19 @@ TEST(a_realtime_thread_does_not_spin_blind)
 {
 	EXPECT_LE(spin_of(enter_counting, true, true), 3 * TICK_NS);
 	EXPECT_LE(spin_of(wait_counting, false, true), 3 * TICK_NS);
-	EXPECT_GE(spin_of(wait_counting, false, false), 64000);
+}
+
+TEST(a_waiter_spins_long_for_an_answer)
+{
+	EXPECT_GE(spin_of(notify_and_wait_counting, false, false), 64000);
+}
+
+TEST(a_waiter_that_has_woken_nobody_spins_briefly)
+{
+	int spun = spin_of(wait_counting, false, false);
+
+	EXPECT_GE(spun, 4000);
+	EXPECT_LT(spun, 5000);
 }
 
 static atomic_bool turn_ended;
@@ -163,8 +188,8 @@ TEST_F(one_lock, a_blocked_thread_seldom_wakes)
 
 	actor_in(self, marklock_enter, 0);
 	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &later));
-	/* A second look, and timeouts after 50 and 150 ms. */
-	EXPECT_LE(stats_of(self->region).parks, 4);
+	/* With no barrier, it looks a second time. */
+	EXPECT_LE(stats_of(self->region).parks, 2);
 }
 
 TEST_HARNESS_MAIN

@@ -100,13 +100,10 @@ TEST_F(one_lock, gets_the_lock_back_before_it_times_out)
 TEST_F(one_lock, keeps_its_waiters_while_it_runs_thin)
 {
 	struct actor *waiter = actor_in(self, wait_and_exit, WAITING);
-	uint64_t parks = stats_of(self->region).parks;
 
 	for (int i = 0; i < 1000; i++)
 		ASSERT_EQ(0, touch(self->lock));
 	ASSERT_EQ(MARKLOCK_UNLOCKED, info_of(self->lock).state);
-	/* A watchdog timeout ends no wait. */
-	AWAIT(stats_of(self->region).parks > parks);
 	EXPECT_EQ(WAITING, actor_status(waiter));
 
 	ASSERT_EQ(0, enter_and_notify(self->lock));

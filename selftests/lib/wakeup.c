@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "base/tuning.h"
+
 #include "support/one_lock.h"
 #include "support/step.h"
 
@@ -181,30 +183,35 @@ TEST(no_exit_slips_past_a_contender_that_is_going_to_sleep)
 
 TEST(a_lost_wake_up_is_counted_and_logged)
 {
-	struct actor *contender = actor_start(NULL, ACTOR_THREAD);
-	static marklock_t lock;
+	marklock_t *lock;
+	marklock_region_t *region = arena_open(true, sizeof(*lock), &lock);
+	struct actor *contender = actor_start(region, ACTOR_THREAD);
 	char log[PATH_MAX];
 	struct stat logged;
 
 	scratch_path(log);
 	ASSERT_EQ(0, close(creat(log, 0600)) ?: setenv("MARKLOCK_RESCUE_LOG", log, true));
-	prepare(&lock, MARKLOCK_THIN);
-	ASSERT_EQ(0, marklock_enter(&lock));
-	/* It renews its request at each timeout, and one may come between the last two steps here. */
+	prepare(lock, MARKLOCK_THIN);
+	ASSERT_EQ(0, marklock_enter(lock));
+	/* With no barrier it looks a second time, and that look may find the lock free. */
 	for (;;) {
-		ASSERT_EQ(ENTERING, actor_call(contender, touch, &lock));
-		marklock_record_of(&lock)->in_slot.exit_request = 0;
-		ASSERT_EQ(0, marklock_exit(&lock) ?: actor_result(contender));
-		if (stats_of(NULL).rescues)
+		uint64_t looked;
+
+		ASSERT_EQ(ENTERING, actor_call(contender, touch, lock));
+		looked = now_ns() + 2 * ML_PATIENCE;
+		AWAIT(now_ns() > looked);
+		marklock_record_of(lock)->in_slot.exit_request = 0;
+		ASSERT_EQ(0, marklock_exit(lock) ?: actor_result(contender));
+		if (stats_of(region).rescues)
 			break;
-		ASSERT_EQ(0, marklock_deflate(&lock) ?: marklock_enter(&lock));
+		ASSERT_EQ(0, marklock_deflate(lock) ?: marklock_enter(lock));
 	}
-	EXPECT_EQ(1, stats_of(NULL).rescues);
+	EXPECT_EQ(1, stats_of(region).rescues);
 	ASSERT_EQ(0, stat(log, &logged) ?: unlink(log));
 	EXPECT_LT(0, logged.st_size);
 }
 
-/* The watchdog gets there first, while the waker is kept from running at some point of its exit. */
+/* The watch gets there first, while the waker is kept from running at some point of its exit. */
 TEST(a_slow_waker_is_no_rescue)
 {
 	marklock_t *lock;

@@ -33,7 +33,9 @@ struct marklock_bucket {
 
 	/* Of the futex back end's queues. */
 	__u32 index_lock;
-	__u32 first;
+	__u16 first; /* the slot at the head of its first queue */
+
+	__u16 urgent; /* a hint: a real-time thread sleeps on one of its locks */
 };
 
 static inline __u32 marklock_bucket_index(__u64 offset)

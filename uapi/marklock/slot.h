@@ -128,7 +128,7 @@ struct marklock_slot {
 	__aligned_u64 forward_from; /* the dead thread's wait whose notify it is to get */
 
 	__u32 registration; /* its cell, or its count among the strays: see lib/queue/cell.c */
-	__u32 padding;
+	__u32 borrower;	    /* the thread in whose boosts it counts */
 	struct marklock_node node;
 
 	struct marklock_record records[MARKLOCK_RECORDS];

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Priorities, and when a contender lends its own to the holder. backend/lend.c says how.
+ *
+ * The kernel follows a chain of loans by itself. But a holder that is blocked in an ordinary sleep
+ * breaks the chain. So a lender counts itself in the holder's slot and ends that sleep, and a thread
+ * that has been boosted lends in its turn.
+ *
+ *	lender				blocked holder
+ *	  count itself in boosts	  set its state
+ *	  full fence			  full fence		(Q) of queue.c
+ *	  read the state, and poke	  read boosts
+ *
+ * A holder that is blocked in another domain has no state here, and its back end watches its boosts.
+ */
+#include "contend/park.h"
+#include "queue/queue.h"
+
+static u32 boosted_to(const struct ml_member *member)
+{
+	return (u32)min_u64(load_relaxed(&member->slot->boosts) & ML_BOOST_PRIORITY,
+			    MARKLOCK_PRIORITY_MAX);
+}
+
+/* Read the caller's own priority, which can change at any time. It is about to join a queue. */
+void ml_priority_refresh(struct ml_member *me)
+{
+	struct ml_policy *policy = &me->thread->policy;
+	u32 priority = ml_priority(0);
+
+	/* SCHED_DEADLINE has no number, and runs before any. */
+	if (!priority && policy->realtime && ml_scheduling().realtime)
+		priority = MARKLOCK_PRIORITY_MAX;
+	policy->realtime = priority;
+	policy->priority = priority;
+	policy->priority_known = true;
+	priority = priority > boosted_to(me) ? priority : boosted_to(me);
+	if (load_relaxed(&me->slot->priority) != priority)
+		store_relaxed(&me->slot->priority, priority);
+}
+
+/* The caller in one of the other domains where it has lately locked, or NULL. */
+static const struct ml_member *other_member(const struct ml_member *me, u32 view)
+{
+	const struct ml_member *member = me->thread->views[view].member;
+
+	/* A view with no length may be of a region that another thread is closing. */
+	if (!member || member == me || !load_relaxed(&me->thread->views[view].fast.words))
+		return NULL;
+	return member;
+}
+
+/* Make a loan to the caller in another domain end @sleep. Call it before ml_loan_begin(). */
+void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep)
+{
+	u32 count = 0;
+
+	for (u32 i = 1; i <= ML_VIEWS && count < ML_MAX_ALARMS; i++) {
+		const struct ml_member *member =
+			other_member(me, (me->thread->next_view - i) % ML_VIEWS);
+		bool known = !member;
+
+		for (u32 j = 0; j < count && !known; j++)
+			known = sleep->alarms[j].word == &member->slot->boosts;
+		if (!known)
+			sleep->alarms[count++] = (struct ml_alarm){
+				&member->slot->boosts, load_relaxed(&member->slot->boosts)
+			};
+	}
+}
+
+/* The highest priority that has been lent to the caller, or 0. */
+static u32 borrowed(const struct ml_member *me)
+{
+	u32 highest = boosted_to(me);
+
+	for (u32 i = 0; i < ML_VIEWS; i++) {
+		const struct ml_member *member = other_member(me, i);
+
+		if (member && boosted_to(member) > highest)
+			highest = boosted_to(member);
+	}
+	return highest;
+}
+
+/*
+ * Lend the caller's priority to the holder in op->seen, if that could help. True if the caller now has
+ * to request a wake-up, sleep as a lender, and call ml_lend_withdraw().
+ */
+bool ml_loan_begin(struct ml_op *op)
+{
+	struct ml_member *me = op->me;
+	struct ml_policy *policy = &me->thread->policy;
+	u32 holder = marklock_word_holder(op->seen), boost = borrowed(me);
+	struct marklock_slot *slot = ml_slot(me->domain, holder);
+	pid_t tid = load_relaxed(&slot->who.tid);
+
+	if (boost > load_relaxed(&me->slot->priority))
+		store_relaxed(&me->slot->priority, boost);
+	if (likely(!boost && !policy->priority) || !holder)
+		return false;
+	if (policy->loan_refused) {
+		policy->loan_refused = false;
+		return false;
+	}
+
+	/* A thread's ID means nothing in another PID namespace. */
+	if (tid <= 0 || slot->process.pid_ns != me->slot->process.pid_ns ||
+	    (me->domain->region && !me->slot->process.pid_ns) || !ml_alive(me->domain, holder))
+		return false;
+	/* A boost can still grow while the caller sleeps, so that is passed on in any case. */
+	if ((!boost && ml_priority(tid) >= policy->priority) || !ml_may_call(ML_CALL_FUTEX_PI))
+		return false;
+	ml_lend_offer(me, holder, tid);
+	return true;
+}
+
+/* Tell the holder of its boost, if it is blocked itself. */
+void ml_loan_alert(struct ml_op *op)
+{
+	struct marklock_slot *slot = ml_slot(op->me->domain, marklock_word_holder(op->seen));
+
+	if (load_relaxed(&slot->state) & ML_QUEUED)
+		ml_poke(op->me, slot);
+	else
+		op->me->domain->backend->alert(op->me, slot);
+}
