@@ -71,8 +71,9 @@ static inline bool ml_goes_before(u32 priority, u64 ticket, struct marklock_boun
  * marklock_header.backend_flags. Each is set when some user of the domain loses a way into the
  * kernel, and stays until the domain has no users.
  */
-#define ML_DOMAIN_FUTEXES 1U /* sleep on a futex, though the back end is the module */
-#define ML_DOMAIN_POLLED  2U /* a futex wake was refused, so look at the slot now and then */
+#define ML_DOMAIN_FUTEXES \
+	MARKLOCK_DOMAIN_FUTEXES /* sleep on a futex, though the back end is the module */
+#define ML_DOMAIN_POLLED 2U	/* a futex wake was refused, so look at the slot now and then */
 
 /* marklock_slot.backend_flags. Only the slot's thread writes them. */
 #define ML_SLOT_ATTACHED    1U /* the module knows the thread */
