@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 #
 # make bench [ARGS='...']; ARGS=--help lists the options and the workloads.
-# It also writes results.json and results.svg in $(BUILD)/bench.
+# make bench-vm compares the module with futexes on the waiting workloads, in a guest.
+# make bench also writes results.json and results.svg in $(BUILD)/bench.
 
 BENCH_DIR := $(BUILD)/bench
 BENCH := $(BENCH_DIR)/bench
@@ -25,9 +26,16 @@ BENCH_JDK ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*) \
 BENCH_CRATE := $(BENCH_DIR)/parking_lot
 BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
 
-.PHONY: bench bench-uncounted
+.PHONY: bench bench-vm bench-uncounted
 bench: $(BENCH)
 	@$(BENCH) --json $(BENCH_DIR)/results.json --chart $(BENCH_DIR)/results.svg $(ARGS)
+
+# The module beside futexes and glibc. An emulated guest starts threads slowly, so pools are small.
+BENCH_VM := $(BENCH) -l futex,glibc -r 1 $(ARGS)
+bench-vm:
+	@$(MAKE) vm CMD='$(BENCH_VM) -r 3 -d 100 ping-pong queue && \
+		$(BENCH_VM) -t 200 pool notify-all idle paced stopped starved inversion \
+			region-pool region-idle region-inversion'
 
 # The library once more, without its counters and probes.
 bench-uncounted: | need-build

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cell.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <math.h>
 #include <pthread.h>
@@ -14,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "scheduling.h"
 #include "util.h"
 
 #define REGION_DIRECTORY "/dev/shm/marklock-bench.XXXXXX"
@@ -50,17 +52,6 @@ void cell_kill(pid_t child)
 	waitpid(child, NULL, 0);
 }
 
-/* Threads and processes that start later inherit the CPU. */
-static void pin(void)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	if (sched_setaffinity(0, sizeof(one), &one))
-		die_errno(errno, "sched_setaffinity");
-}
-
 static pid_t start_hog(void)
 {
 	pid_t hog = cell_fork();
@@ -79,7 +70,7 @@ static void measure(workload_fn *workload, const struct cell *cell, struct sampl
 	for (int metric = 0; metric < METRIC_COUNT; metric++)
 		sample->metrics[metric] = NAN;
 	if (cell->setting == SETTING_PINNED)
-		pin();
+		pin(sched_getcpu());
 	if (cell->backend && setenv("MARKLOCK_BACKEND", cell->backend, 1))
 		die_errno(errno, "setenv");
 	workload(cell, sample);
@@ -135,6 +126,19 @@ static void block_signals(sigset_t *blocked, sigset_t *previous)
 	sigprocmask(SIG_BLOCK, blocked, previous);
 }
 
+static void remove_regions(const char *path)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *file;
+
+	if (!directory)
+		die_errno(errno, path);
+	while ((file = readdir(directory)))
+		unlinkat(dirfd(directory), file->d_name, 0);
+	closedir(directory);
+	rmdir(path);
+}
+
 const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_ns,
 		     struct sample *sample)
 {
@@ -162,10 +166,8 @@ const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_n
 	failure = supervise(child, timeout_ns, &blocked);
 	*sample = *shared;
 
-	if (cell.need == NEED_REGION) {
-		unlink(path);
-		rmdir(directory);
-	}
+	if (cell.need == NEED_REGION)
+		remove_regions(directory);
 	munmap(shared, sizeof(*shared));
 	sigprocmask(SIG_SETMASK, &previous, NULL);
 	return failure;

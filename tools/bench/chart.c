@@ -28,7 +28,7 @@ static const char plot[] =
 	" with boxxyerror linecolor '#e69f00' title 'missed',"
 	" $ratios using 3:0 with points pointtype 13 linecolor 'black' title 'goal'\n";
 
-/* Returns the number of lines. */
+/* Only the ratios of times are drawn. Returns the number of lines. */
 static size_t print_ratios(FILE *script, const struct table *table)
 {
 	size_t lines = 0;
@@ -38,11 +38,15 @@ static size_t print_ratios(FILE *script, const struct table *table)
 		struct verdict verdicts[MAX_VERDICTS];
 		size_t count = row_verdicts(&table->rows[i], verdicts);
 
-		for (const struct verdict *each = verdicts; each < verdicts + count; each++)
-			fprintf(script, "\"%s: %.2fx %s\" %g %g %d\n", table->rows[i].label,
-				verdict_shown(each), each->against, each->ratio, each->goal,
+		for (const struct verdict *each = verdicts; each < verdicts + count; each++) {
+			if (each->is_count || each->metric != table->rows[i].workload->judged)
+				continue;
+			fprintf(script, "\"%s: %.2fx %s%s\" %g %g %d\n", table->rows[i].label,
+				verdict_shown(each), each->against,
+				each->metric == METRIC_CPU ? ", CPU" : "", each->ratio, each->goal,
 				each->met);
-		lines += count;
+			lines++;
+		}
 	}
 	fputs("END\n", script);
 	return lines;

@@ -40,13 +40,44 @@ double count_interrupts(void)
 	return total > 0 ? total : NAN;
 }
 
-uint64_t count_switches(void)
+static uint64_t read_switches(int who)
 {
 	struct rusage usage;
 
-	if (getrusage(RUSAGE_THREAD, &usage))
+	if (getrusage(who, &usage))
 		die_errno(errno, "getrusage");
 	return (uint64_t)usage.ru_nvcsw + (uint64_t)usage.ru_nivcsw;
+}
+
+uint64_t count_switches(void)
+{
+	return read_switches(RUSAGE_THREAD);
+}
+
+uint64_t count_process_switches(void)
+{
+	return read_switches(RUSAGE_SELF);
+}
+
+struct thread_usage count_thread(pid_t thread)
+{
+	struct thread_usage usage = { 0 };
+	char path[64], line[128], *next;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/schedstat", thread);
+	file = fopen(path, "r");
+	if (!file)
+		die_errno(errno, path);
+	/* The time on a CPU, the time waiting for one, and the runs. */
+	if (fgets(line, sizeof(line), file) && (next = strrchr(line, ' '))) {
+		usage.cpu_ns = strtoull(line, NULL, 10);
+		usage.runs = strtoull(next, NULL, 10);
+	}
+	fclose(file);
+	if (!usage.runs)
+		die("%s counts nothing", path);
+	return usage;
 }
 
 int syscalls_open(void)

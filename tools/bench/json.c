@@ -16,6 +16,7 @@ static const char *const metric_keys[METRIC_COUNT] = {
 	[METRIC_WAIT] = "wait_p999_ns",
 	[METRIC_TENURE] = "longest_tenure_ns",
 	[METRIC_OVERDUE] = "time_in_tenures_over_1ms_percent",
+	[METRIC_WOKEN] = "threads_woken",
 	[METRIC_SYSCALLS] = "system_calls",
 	[METRIC_INTERRUPTS] = "interrupts",
 	[METRIC_SWITCHES] = "context_switches",
@@ -55,8 +56,10 @@ static json_t *pack_verdict(const struct verdict *verdict)
 	json_t *interval = verdict->high > 0 ? json_pack("[ff]", verdict->low, verdict->high) :
 					       NULL;
 
-	return json_pack("{ss sf so* sf sb}", "against", verdict->against, "ratio", verdict->ratio,
-			 "interval", interval, "goal", verdict->goal, "met", verdict->met);
+	return json_pack("{ss ss sf so* sf sb}", "against", verdict->against, "metric",
+			 metric_keys[verdict->metric], verdict->is_count ? "count" : "ratio",
+			 verdict->ratio, "interval", interval, "goal", verdict->goal, "met",
+			 verdict->met);
 }
 
 static json_t *pack_row(const struct row *row)
@@ -73,8 +76,9 @@ static json_t *pack_row(const struct row *row)
 	}
 	for (size_t i = 0; i < count; i++)
 		check(json_array_append_new(goals, pack_verdict(&verdicts[i])));
-	return json_pack("{ss ss si so so}", "label", row->label, "workload", row->workload->name,
-			 "size", (int)row->size, "locks", locks, "goals", goals);
+	return json_pack("{ss ss si ss* so so}", "label", row->label, "workload",
+			 row->workload->name, "size", (int)row->size, "not_run", row->not_run,
+			 "locks", locks, "goals", goals);
 }
 
 void json_write(const struct table *table, const char *path)

@@ -21,7 +21,7 @@ static bool takes_part(const struct options *options, const struct row *row, uns
 {
 	const struct workload *workload = row->workload;
 
-	if (!(options->locks >> column & 1))
+	if (row->not_run || !(options->locks >> column & 1))
 		return false;
 	if (column >= COLUMN_JVM)
 		return options->hotspot && workload->in_java;

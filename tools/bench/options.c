@@ -16,14 +16,14 @@
 
 #define DEFAULT_REPETITIONS 5
 #define DEFAULT_TIMEOUT_S   30
-#define MAX_THREADS	    1024
+#define MAX_THREADS	    10000
 #define MAX_DURATION_MS	    600000
 #define MAX_STEPS	    1000000
 #define MAX_TIMEOUT_S	    3600
 
 static void print_help(void)
 {
-	printf("Usage: bench [OPTION]... [WORKLOAD]...\n"
+	printf("Usage: bench [OPTION]... [WORKLOAD | GROUP]...\n"
 	       "Time marklock beside glibc, nsync, Abseil, parking_lot and HotSpot.\n"
 	       "\n"
 	       "  -t, --threads N[,N]...  threads or processes, for the workloads marked *\n"
@@ -42,9 +42,13 @@ static void print_help(void)
 	       "Workloads (default: all):\n",
 	       DEFAULT_REPETITIONS, WORK_STEPS_INSIDE, WORK_STEPS_OUTSIDE, DEFAULT_TIMEOUT_S);
 	for (size_t i = 0; i < workload_count; i++)
-		printf("  %-19s %c %s\n", workloads[i].name, workloads[i].threaded ? '*' : ' ',
+		printf("  %-20s %c %s\n", workloads[i].name, workloads[i].threaded ? '*' : ' ',
 		       workloads[i].summary);
 	printf("\n"
+	       "Groups: " GROUP_SLEEPERS " (pool to regions), " GROUP_PROGRAMS
+	       " (sqlite-serialized to start).\n"
+	       "The starved and inversion rows need SCHED_FIFO, and say so if they did not run.\n"
+	       "\n"
 	       "The exit status is 1 if a run crashes, hangs or miscounts, and 2 for a bad\n"
 	       "argument. A missed goal is marked in the table and does not change the status.\n"
 	       "\n"
@@ -101,10 +105,15 @@ static uint32_t parse_locks(char *list)
 	return chosen;
 }
 
+static bool answers_to(const struct workload *workload, const char *name)
+{
+	return !strcmp(name, workload->name) || workload_in_group(workload, name);
+}
+
 static bool is_workload(const char *name)
 {
 	for (size_t i = 0; i < workload_count; i++) {
-		if (!strcmp(name, workloads[i].name))
+		if (answers_to(&workloads[i], name))
 			return true;
 	}
 	return false;
@@ -188,7 +197,7 @@ struct options options_parse(int argc, char **argv)
 bool options_select(const struct options *options, const struct workload *workload)
 {
 	for (char *const *name = options->names; *name; name++) {
-		if (!strcmp(*name, workload->name))
+		if (answers_to(workload, *name))
 			return true;
 	}
 	return !options->names[0];

@@ -10,7 +10,7 @@
 #include "machine.h"
 #include "verdict.h"
 
-#define LABEL_WIDTH  22
+#define LABEL_WIDTH  23
 #define FIGURE_WIDTH 8
 
 static const char *const metric_labels[METRIC_COUNT] = {
@@ -19,6 +19,7 @@ static const char *const metric_labels[METRIC_COUNT] = {
 	[METRIC_WAIT] = "  99.9% wait",
 	[METRIC_TENURE] = "  longest tenure",
 	[METRIC_OVERDUE] = "  tenures > 1 ms, %",
+	[METRIC_WOKEN] = "  threads woken",
 	[METRIC_SYSCALLS] = "  system calls",
 	[METRIC_INTERRUPTS] = "  interrupts",
 	[METRIC_SWITCHES] = "  context switches",
@@ -93,22 +94,31 @@ static void print_figures(const struct table *table, const struct row *row, enum
 			continue;
 		if (isnan(value))
 			printf(" %*s", width, entry->failed ? "FAILED" : "-");
-		else if (is_rate || value >= 1e8)
+		else if ((is_rate && value < 10) || value >= 1e8)
 			printf(" %*.2g", width, value);
 		else
 			printf(" %*.*f", width, decimals, value);
 	}
 }
 
-static void print_verdicts(const struct row *row)
+static void print_verdicts(const struct row *row, enum metric metric)
 {
 	struct verdict verdicts[MAX_VERDICTS];
 	size_t count = row_verdicts(row, verdicts);
+	size_t printed = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct verdict *verdict = &verdicts[i];
 
-		printf("%s %.2fx ", i ? "," : " ", verdict_shown(verdict));
+		if (verdict->metric != metric)
+			continue;
+		fputs(printed++ ? ", " : "  ", stdout);
+		if (verdict->is_count) {
+			printf("%g %s (at most %g%s)", verdict->ratio, verdict->against,
+			       verdict->goal, verdict->met ? "" : " missed");
+			continue;
+		}
+		printf("%.2fx ", verdict_shown(verdict));
 		if (verdict->high > 0)
 			printf("[%.3f, %.3f] ", verdict->low, verdict->high);
 		printf("%s (%gx%s)", verdict->against, verdict->goal,
@@ -127,12 +137,14 @@ static bool has_metric(const struct row *row, enum metric metric)
 
 static void print_row(const struct table *table, const struct row *row)
 {
-	print_figures(table, row, METRIC_TIME);
-	print_verdicts(row);
-	putchar('\n');
-	for (enum metric metric = METRIC_TIME + 1; metric < METRIC_COUNT; metric++) {
-		if (has_metric(row, metric)) {
+	if (row->not_run) {
+		printf("%-*s NOT RUN: %s\n", LABEL_WIDTH, row->label, row->not_run);
+		return;
+	}
+	for (enum metric metric = METRIC_TIME; metric < METRIC_COUNT; metric++) {
+		if (metric == METRIC_TIME || has_metric(row, metric)) {
 			print_figures(table, row, metric);
+			print_verdicts(row, metric);
 			putchar('\n');
 		}
 	}
@@ -145,14 +157,17 @@ void report_print(const struct table *table, const struct options *options)
 		print_row(table, &table->rows[i]);
 	printf("\n"
 	       "operation    one enter and exit; one turn in ping-pong, one item in queue;\n"
-	       "             one query, one request or one whole run of a real program\n"
-	       "ratio        the other's time, or the limit of 1 ms, divided by inline marklock's\n"
+	       "             one query, one request or one whole run of a real program;\n"
+	       "             one job, notify-all, event or stall; in idle, CPU time in a second\n"
+	       "ratio        the other's figure on that line, or the limit of 1 ms, divided by\n"
+	       "             inline marklock's\n"
 	       "[low, high]  holds the true ratio with about 95%% confidence, from runs in pairs\n"
 	       "exported     marklock through the functions of its shared library\n"
 	       "futex        inline marklock without the module, if the others have it\n"
 	       "counted      inline marklock; uncounted has its counters and probes compiled out\n"
 	       "preload      the glibc column's code under `marklock run`; its ratio is \"preloaded\"\n"
-	       "glibc        normal; recursive for recursion; robust and shared in regions\n"
+	       "glibc        normal; recursive for recursion; robust and shared in regions;\n"
+	       "             PTHREAD_PRIO_INHERIT in inversion\n"
 	       "adaptive     glibc's adaptive mutex\n"
 	       "JVM          HotSpot, warmed up; with biased locking in JVM-biased. Not a peer\n"
 	       "least share  the operations of the worker that did fewest, against the mean\n"

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "machine.h"
 #include "peers/hotspot.h"
 #include "peers/relaunch.h"
+#include "scheduling.h"
 #include "util.h"
 
 const struct column columns[COLUMN_COUNT] = {
@@ -26,12 +28,22 @@ const struct column columns[COLUMN_COUNT] = {
 	[COLUMN_JVM_BIASED] = { .name = "JVM-biased", .run = run_hotspot_biased },
 };
 
+static const char *obstacle(const struct workload *workload)
+{
+	if (workload->realtime && !realtime_allowed())
+		return "SCHED_FIFO is not allowed here; `make bench-vm` runs it in a guest";
+	if (workload->two_cpus && machine_describe().cpus < 2)
+		return "it needs two CPUs";
+	return NULL;
+}
+
 static void add_row(struct table *table, const struct workload *workload, unsigned int size)
 {
 	struct row *row = &table->rows[table->count++];
 
 	row->workload = workload;
 	row->size = size;
+	row->not_run = obstacle(workload);
 	if (size)
 		snprintf(row->label, sizeof(row->label), "%s/%u", workload->name, size);
 	else

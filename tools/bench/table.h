@@ -38,6 +38,7 @@ struct row {
 	const struct workload *workload;
 	unsigned int size;
 	char label[32];
+	const char *not_run; /* why this machine cannot run it, or NULL */
 	struct entry entries[COLUMN_COUNT];
 };
 

@@ -59,6 +59,30 @@ void sleep_ns(uint64_t ns)
 		;
 }
 
+uint64_t spin_until(uint64_t deadline_ns)
+{
+	uint64_t now;
+
+	do {
+		now = clock_ns(CLOCK_MONOTONIC);
+	} while (now < deadline_ns);
+	return now;
+}
+
+void semaphore_init(sem_t *semaphore)
+{
+	if (sem_init(semaphore, 1, 0))
+		die_errno(errno, "sem_init");
+}
+
+void semaphore_wait(sem_t *semaphore)
+{
+	while (sem_wait(semaphore)) {
+		if (errno != EINTR)
+			die_errno(errno, "sem_wait");
+	}
+}
+
 void *map_zeroed(size_t size, int sharing)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);

@@ -3,6 +3,7 @@
 #ifndef BENCH_UTIL_H
 #define BENCH_UTIL_H
 
+#include <semaphore.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -12,6 +13,7 @@ extern "C" {
 #endif
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define NSEC_PER_USEC	  UINT64_C(1000)
 #define NSEC_PER_MSEC	  UINT64_C(1000000)
 #define NSEC_PER_SEC	  UINT64_C(1000000000)
 
@@ -40,6 +42,12 @@ double median(double *values, size_t count);
 uint64_t clock_ns(clockid_t clock);
 struct timespec ns_to_timespec(uint64_t ns);
 void sleep_ns(uint64_t ns);
+/* Keep the CPU until the monotonic clock reads @deadline_ns. Returns what it reads then. */
+uint64_t spin_until(uint64_t deadline_ns);
+
+/* A semaphore at zero, which processes can share. */
+void semaphore_init(sem_t *semaphore);
+void semaphore_wait(sem_t *semaphore);
 
 /* Zeroed, page-aligned and already faulted in. @sharing is MAP_PRIVATE or MAP_SHARED. */
 void *map_zeroed(size_t size, int sharing);

@@ -10,21 +10,23 @@
 /* Counters and probes may cost 2%. */
 #define COUNTED_GOAL 0.98
 
-static double best_time(const struct row *row, int first, int last)
+static double best(const struct row *row, int first, int last)
 {
-	double best = NAN;
+	double least = NAN;
 
 	/* fmin() passes over a NAN. */
 	for (int column = first; column <= last; column++)
-		best = fmin(best, entry_median(&row->entries[column], METRIC_TIME));
-	return best;
+		least = fmin(least, entry_median(&row->entries[column], row->workload->judged));
+	return least;
 }
 
-static struct verdict judge(const char *against, double ratio, double goal)
+static struct verdict judge(const char *against, enum metric metric, double ratio, double goal)
 {
-	return (struct verdict){
-		.against = against, .ratio = ratio, .goal = goal, .met = ratio >= goal
-	};
+	return (struct verdict){ .against = against,
+				 .metric = metric,
+				 .ratio = ratio,
+				 .goal = goal,
+				 .met = ratio >= goal };
 }
 
 /*
@@ -32,7 +34,7 @@ static struct verdict judge(const char *against, double ratio, double goal)
  * after the other, with the sign test's interval. Returns how many verdicts there are, 0 or 1.
  */
 static size_t judge_pairs(const struct entry *own, const struct entry *other, const char *against,
-			  double goal, struct verdict *verdict)
+			  enum metric metric, double goal, struct verdict *verdict)
 {
 	unsigned int pairs = own->count;
 	double ratios[MAX_REPETITIONS];
@@ -40,9 +42,8 @@ static size_t judge_pairs(const struct entry *own, const struct entry *other, co
 	if (goal <= 0 || !pairs || own->failed || other->failed || other->count != pairs)
 		return 0;
 	for (unsigned int i = 0; i < pairs; i++)
-		ratios[i] = other->samples[i].metrics[METRIC_TIME] /
-			    own->samples[i].metrics[METRIC_TIME];
-	*verdict = judge(against, median(ratios, pairs), goal);
+		ratios[i] = other->samples[i].metrics[metric] / own->samples[i].metrics[metric];
+	*verdict = judge(against, metric, median(ratios, pairs), goal);
 	if (pairs >= MIN_PAIRS) {
 		unsigned int outside = (unsigned int)fmax(0, (pairs - 1 - 1.96 * sqrt(pairs)) / 2);
 
@@ -52,36 +53,65 @@ static size_t judge_pairs(const struct entry *own, const struct entry *other, co
 	return 1;
 }
 
+/* No idle waiter may wake, but for the one that keeps watch over a region on futexes. */
+static size_t judge_woken(const struct row *row, int column, const char *against,
+			  struct verdict *verdict)
+{
+	double woken = entry_median(&row->entries[column], METRIC_WOKEN);
+	double most = row->workload->need == NEED_REGION && !row_on_module(row) ? 1 : 0;
+
+	if (isnan(woken))
+		return 0;
+	*verdict = (struct verdict){ .against = against,
+				     .metric = METRIC_WOKEN,
+				     .ratio = woken,
+				     .goal = most,
+				     .is_count = true,
+				     .met = woken <= most };
+	return 1;
+}
+
 size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS])
 {
 	const struct workload *workload = row->workload;
 	const struct entry *own = &row->entries[COLUMN_INLINE];
+	const struct entry *futex = &row->entries[COLUMN_FUTEX];
+	enum metric judged = workload->judged;
 	bool raised = workload->module_goal > 0 && row_on_module(row);
 	bool contended = !isnan(entry_median(own, METRIC_CPU));
+	bool sleepers = workload_in_group(workload, GROUP_SLEEPERS);
 	const struct {
 		const char *name;
-		double time;
+		enum metric metric;
+		double figure;
 		double goal;
 	} marks[] = {
-		{ "fastest peer", best_time(row, COLUMN_GLIBC, COLUMN_LAST_PEER),
+		{ "fastest peer", judged, best(row, COLUMN_GLIBC, COLUMN_LAST_PEER),
 		  raised ? workload->module_goal : workload->goal },
-		{ "glibc", best_time(row, COLUMN_GLIBC, COLUMN_GLIBC), workload->glibc_goal },
-		{ "limit", workload->limit_ns, workload->limit_ns > 0 ? 1 : 0 },
-		{ "HotSpot", best_time(row, COLUMN_JVM, COLUMN_JVM_BIASED), 1 },
-		{ "futex", best_time(row, COLUMN_FUTEX, COLUMN_FUTEX), contended ? 1 : 0 },
+		{ "glibc", judged, best(row, COLUMN_GLIBC, COLUMN_GLIBC), workload->glibc_goal },
+		{ "limit", judged, workload->limit_ns, workload->limit_ns > 0 ? 1 : 0 },
+		{ "HotSpot", judged, best(row, COLUMN_JVM, COLUMN_JVM_BIASED), 1 },
+		{ "futex", judged, entry_median(futex, judged), contended ? 1 : 0 },
+		{ "futex", METRIC_SYSCALLS, entry_median(futex, METRIC_SYSCALLS),
+		  sleepers ? 1 : 0 },
+		{ "futex", METRIC_SWITCHES, entry_median(futex, METRIC_SWITCHES),
+		  sleepers ? 1 : 0 },
 	};
 	size_t count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
-		double ratio = marks[i].time / entry_median(own, METRIC_TIME);
+		double ratio = marks[i].figure / entry_median(own, marks[i].metric);
 
 		if (marks[i].goal > 0 && isfinite(ratio))
-			verdicts[count++] = judge(marks[i].name, ratio, marks[i].goal);
+			verdicts[count++] = judge(marks[i].name, marks[i].metric, ratio,
+						  marks[i].goal);
 	}
 	count += judge_pairs(&row->entries[COLUMN_PRELOAD], &row->entries[COLUMN_GLIBC],
-			     "glibc, preloaded", workload->preload_goal, &verdicts[count]);
+			     "glibc, preloaded", judged, workload->preload_goal, &verdicts[count]);
 	count += judge_pairs(&row->entries[COLUMN_COUNTED], &row->entries[COLUMN_UNCOUNTED],
-			     "uncounted", COUNTED_GOAL, &verdicts[count]);
+			     "uncounted", judged, COUNTED_GOAL, &verdicts[count]);
+	count += judge_woken(row, COLUMN_INLINE, "woken", &verdicts[count]);
+	count += judge_woken(row, COLUMN_PRELOAD, "woken, preloaded", &verdicts[count]);
 	return count;
 }
 

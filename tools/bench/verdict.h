@@ -5,13 +5,15 @@
 
 #include "table.h"
 
-#define MAX_VERDICTS 7
+#define MAX_VERDICTS 11
 
 struct verdict {
 	const char *against;
-	double ratio;	  /* the other's time divided by marklock's */
+	enum metric metric;
+	double ratio;	  /* the other's figure divided by marklock's */
 	double low, high; /* its confidence interval, or 0 */
 	double goal;
+	bool is_count; /* @ratio is marklock's own figure, and @goal the most that it may be */
 	bool met;
 };
 

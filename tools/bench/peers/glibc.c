@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* glibc's mutexes: normal, adaptive, recursive, and robust between processes. */
+/* glibc's mutexes: normal, adaptive, recursive, priority-inheriting, and robust between processes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -71,13 +71,15 @@ static inline int make_consistent(struct object *object)
 
 #include "loops.h"
 #include "recoverable.h"
+#include "calls.h"
 
-static void init_mutex(struct object *object, int type, bool robust_shared)
+static void init_mutex(struct object *object, int type, int protocol, bool robust_shared)
 {
 	pthread_mutexattr_t attr;
 
 	must(pthread_mutexattr_init(&attr), "pthread_mutexattr_init");
 	must(pthread_mutexattr_settype(&attr, type), "pthread_mutexattr_settype");
+	must(pthread_mutexattr_setprotocol(&attr, protocol), "pthread_mutexattr_setprotocol");
 	if (robust_shared) {
 		must(pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED),
 		     "pthread_mutexattr_setpshared");
@@ -92,20 +94,38 @@ static void init(void *object, enum need need)
 {
 	int type = need == NEED_REENTRANT ? PTHREAD_MUTEX_RECURSIVE : PTHREAD_MUTEX_NORMAL;
 
-	init_mutex(object, type, need == NEED_REGION);
+	init_mutex(object, type, PTHREAD_PRIO_NONE, need == NEED_REGION);
+}
+
+static void init_lending(void *object, enum need need)
+{
+	init_mutex(object, PTHREAD_MUTEX_NORMAL, PTHREAD_PRIO_INHERIT, need == NEED_REGION);
+}
+
+static void init_shared_condition(void *memory)
+{
+	struct monitor *monitor = memory;
+	pthread_condattr_t attr;
+
+	must(pthread_condattr_init(&attr), "pthread_condattr_init");
+	must(pthread_condattr_setpshared(&attr, PTHREAD_PROCESS_SHARED),
+	     "pthread_condattr_setpshared");
+	must(pthread_cond_init(&monitor->condition, &attr), "pthread_cond_init");
+	pthread_condattr_destroy(&attr);
 }
 
 static void init_adaptive(void *object, enum need need)
 {
 	(void)need;
-	init_mutex(object, PTHREAD_MUTEX_ADAPTIVE_NP, false);
+	init_mutex(object, PTHREAD_MUTEX_ADAPTIVE_NP, PTHREAD_PRIO_NONE, false);
 }
 
-static void *map_region(const char *path, size_t size)
+static void *map_region(const char *path, size_t size, unsigned int threads)
 {
 	int fd = open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
 	void *memory;
 
+	(void)threads;
 	if (fd < 0 || ftruncate(fd, (off_t)size))
 		die_errno(errno, path);
 	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -119,7 +139,11 @@ const struct peer peer_glibc = {
 	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_DEADLINE,
 	.loops = &loops,
 	.init = init,
+	.init_lending = init_lending,
 	.map_region = map_region,
+	.init_shared_condition = init_shared_condition,
+	.tour = tour,
+	.calls = &calls,
 	.timed_pairs = timed_pairs,
 	.inherit = inherit,
 };

@@ -66,6 +66,9 @@ static inline int make_consistent(struct object *object)
 
 #include "loops.h"
 #include "recoverable.h"
+#include "calls.h"
+
+#define DEFAULT_MAX_THREADS 4096
 
 static marklock_region_t *region;
 
@@ -81,9 +84,15 @@ static void init(void *memory, enum need need)
 	must(marklock_init(&object->lock, declared), "marklock_init");
 }
 
-static void *map_region(const char *path, size_t size)
+static void *map_region(const char *path, size_t size, unsigned int threads)
 {
-	must(marklock_region_open(path, size, &region), "marklock_region_open");
+	struct marklock_region_options options = {
+		.size = size,
+		.max_threads = threads > DEFAULT_MAX_THREADS ? threads : 0,
+	};
+
+	if (marklock_region_open_with(path, &options, &region))
+		die("%s", marklock_error());
 	return marklock_region_data(region);
 }
 
@@ -132,6 +141,8 @@ const struct peer PEER = {
 	.loops = &loops,
 	.init = init,
 	.map_region = map_region,
+	.tour = tour,
+	.calls = &calls,
 	.timed_pairs = timed_pairs,
 	.inherit = inherit,
 	.hashes = hashes,

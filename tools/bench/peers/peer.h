@@ -59,20 +59,34 @@ struct loops {
 	void (*release)(void *object);
 };
 
+/* Single calls, for workloads whose operations are so long that an indirect call is lost in them. */
+struct monitor_calls {
+	void (*await)(void *monitor);
+	void (*notify)(void *monitor);
+	void (*notify_all)(void *monitor);
+};
+
 struct peer {
 	unsigned int meets; /* a set of enum need */
 	const struct loops *loops;
 	/* Prepare the lock of a zeroed object. */
 	void (*init)(void *object, enum need need);
-	/* With NEED_REGION: create the file and map @size zeroed bytes. Once per process. */
-	void *(*map_region)(const char *path, size_t size);
+	/* Likewise, for a lock that lends priorities only on request. Else NULL. */
+	void (*init_lending)(void *object, enum need need);
+	/* With NEED_REGION: create the file and map @size zeroed bytes, for @threads or more. */
+	void *(*map_region)(const char *path, size_t size, unsigned int threads);
+	/* With NEED_REGION: replaces init_condition() there, if it is set. */
+	void (*init_shared_condition)(void *monitor);
+	/* With NEED_REGION: @rounds times, enter and exit each of @count objects in turn. */
+	void (*tour)(void *const *objects, size_t count, uint64_t rounds);
+	const struct monitor_calls *calls; /* marklock and glibc only */
 	/* With NEED_HASH: hash the object @rounds times, counting each stable answer. */
 	void (*hashes)(void *object, uint64_t rounds);
 	/* With NEED_DEADLINE: like the pairs loop, entering with a deadline an hour away. */
 	void (*timed_pairs)(void *object, uint64_t rounds);
 	/* With NEED_REGION: enter, die unless told of the holder's death, and make it consistent. */
 	void (*inherit)(void *object);
-	/* marklock only. These describe the region if one is mapped, and else the private locks. */
+	/* marklock only. These describe the last region mapped, if any, and else the private locks. */
 	const char *(*backend)(void);
 	uint64_t (*barriers)(void);
 	uint64_t (*events)(void); /* the sum of all counters */

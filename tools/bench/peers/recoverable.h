@@ -28,3 +28,16 @@ static void inherit(void *object)
 	expect_equal("the status after a holder's death", enter_status(object), EOWNERDEAD);
 	must(make_consistent(object), "making a lock consistent");
 }
+
+static void tour(void *const *objects, size_t count, uint64_t rounds)
+{
+	while (rounds--) {
+		for (size_t i = 0; i < count; i++) {
+			struct object *object = objects[i];
+
+			enter(object);
+			object->count++;
+			leave(object);
+		}
+	}
+}

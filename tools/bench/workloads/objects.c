@@ -11,26 +11,41 @@ void *object_at(const struct cell *cell, void *objects, size_t index)
 	return (char *)objects + index * cell->peer->loops->object_size;
 }
 
-void *objects_new(const struct cell *cell, size_t count)
+static void *memory_new(const struct cell *cell, size_t size, unsigned int threads)
 {
-	size_t size = count * cell->peer->loops->object_size;
-	void *objects;
+	if (cell->need != NEED_REGION)
+		return map_zeroed(size, MAP_PRIVATE);
+	return memset(cell->peer->map_region(cell->region_path, size, threads), 0, size);
+}
 
-	if (cell->need == NEED_REGION)
-		objects = memset(cell->peer->map_region(cell->region_path, size), 0, size);
-	else
-		objects = map_zeroed(size, MAP_PRIVATE);
+static void *array_new(const struct cell *cell, size_t count, void (*init)(void *, enum need))
+{
+	void *objects = memory_new(cell, count * cell->peer->loops->object_size, 1);
+
 	for (size_t i = 0; i < count; i++)
-		cell->peer->init(object_at(cell, objects, i), cell->need);
+		init(object_at(cell, objects, i), cell->need);
 	return objects;
 }
 
-void *monitor_new(const struct cell *cell)
+void *objects_new(const struct cell *cell, size_t count)
 {
-	void *monitor = map_zeroed(cell->peer->loops->monitor_size, MAP_PRIVATE);
+	return array_new(cell, count, cell->peer->init);
+}
+
+void *objects_new_lending(const struct cell *cell, size_t count)
+{
+	return array_new(cell, count, cell->peer->init_lending ?: cell->peer->init);
+}
+
+void *monitor_new(const struct cell *cell, unsigned int threads)
+{
+	void *monitor = memory_new(cell, cell->peer->loops->monitor_size, threads);
 
 	cell->peer->init(monitor, cell->need);
-	cell->peer->loops->init_condition(monitor);
+	if (cell->need == NEED_REGION && cell->peer->init_shared_condition)
+		cell->peer->init_shared_condition(monitor);
+	else
+		cell->peer->loops->init_condition(monitor);
 	return monitor;
 }
 

@@ -7,7 +7,8 @@
 
 /* Page-aligned, faulted in and ready to lock; in a region if the cell needs one. */
 void *objects_new(const struct cell *cell, size_t count);
-void *monitor_new(const struct cell *cell);
+void *objects_new_lending(const struct cell *cell, size_t count); /* they lend priorities */
+void *monitor_new(const struct cell *cell, unsigned int threads); /* so many will use it */
 void *object_at(const struct cell *cell, void *objects, size_t index);
 
 /* How many critical sections ran, on all objects together. */

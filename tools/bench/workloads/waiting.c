@@ -40,7 +40,8 @@ static struct tally trade(const struct worker *worker)
 static const struct team *run_exchange(const struct cell *cell, unsigned int workers,
 				       worker_fn *body, struct channel *channel)
 {
-	struct exchange exchange = { .monitor = monitor_new(cell), .channel = channel };
+	struct exchange exchange = { .monitor = monitor_new(cell, workers + 1),
+				     .channel = channel };
 	struct team *team = team_start(cell, workers, body, &exchange);
 
 	sleep_ns(cell->duration_ns);

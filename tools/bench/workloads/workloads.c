@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "workloads.h"
 
+#include <string.h>
+
 #include "../util.h"
 
 /* One thread's time settles quickly. Several need many scheduler slices each. */
@@ -29,7 +31,8 @@
 #define PROGRAM(label, text, function, ...)                                                \
 	{                                                                                  \
 		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN, \
-		.rivals = RIVALS_PRELOAD, .min_repetitions = 11, __VA_ARGS__               \
+		.group = GROUP_PROGRAMS, .rivals = RIVALS_PRELOAD, .min_repetitions = 11,  \
+		__VA_ARGS__                                                                \
 	}
 
 #define COUNTERS(base, function, ...)                                                              \
@@ -38,6 +41,20 @@
 		.summary = base ", with and without counters and probes", .run = (function),       \
 		.need = NEED_PLAIN, .rivals = RIVALS_UNCOUNTED, .min_repetitions = 41, __VA_ARGS__ \
 	}
+
+#define SLEEPERS_IN(where, label, text, function, ...)                                          \
+	{                                                                                       \
+		.name = (label), .summary = (text), .group = GROUP_SLEEPERS, .run = (function), \
+		.need = (where), .rivals = RIVALS_GLIBC, __VA_ARGS__                            \
+	}
+
+/* In private memory, with the preload too, and in a region. */
+#define SLEEPERS(base, text, function, ...)                                                \
+	SLEEPERS_IN(NEED_PLAIN, base, text, function, __VA_ARGS__),                        \
+		SLEEPERS_IN(NEED_REGION, "region-" base, "the same in a region", function, \
+			    __VA_ARGS__)
+
+#define AS_GLIBC .glibc_goal = 1, .preload_goal = 1, .max_repetitions = 3
 
 const struct workload workloads[] = {
 	{
@@ -265,6 +282,33 @@ const struct workload workloads[] = {
 		.rivals = RIVALS_NONE,
 		.sizes = { 1000, 10000, 100000 },
 	},
+	SLEEPERS("pool", "one job and one notify at a time, for N idle waiters", run_pool, AS_GLIBC,
+		 .judged = METRIC_CPU, .duration_ms = TOGETHER_MS, .sizes = { 8, 100, 1000, 10000 },
+		 .threaded = true),
+	SLEEPERS("notify-all", "one notify-all, until each of N waiters has had the lock",
+		 run_notify_all, AS_GLIBC, .duration_ms = PAIRED_MS,
+		 .sizes = { 8, 100, 1000, 5000 }, .threaded = true),
+	SLEEPERS("idle", "CPU time and wake-ups of N waiters in a second with no notify", run_idle,
+		 .max_repetitions = 1, .duration_ms = 1000, .sizes = { 8, 500, 5000 },
+		 .threaded = true),
+	SLEEPERS("paced", "a consumer's CPU time for events that are N microseconds apart",
+		 run_paced, .glibc_goal = 0.5, .preload_goal = 0.5, .max_repetitions = 3,
+		 .judged = METRIC_CPU, .duration_ms = PAIRED_MS,
+		 .sizes = { 2, 5, 10, 20, 30, 50, 100, 300 }, .two_cpus = true),
+	SLEEPERS("stopped", "from an exit to a sleeper's enter, behind N stopped contenders",
+		 run_stopped, AS_GLIBC, .sizes = { 1, 8 }),
+	SLEEPERS("stopped-again", "from an exit to the same thread's next enter, likewise",
+		 run_stopped_again, AS_GLIBC, .sizes = { 1, 8 }),
+	SLEEPERS("starved", "as stopped, but a real-time hog has the N contenders' CPU",
+		 run_starved, AS_GLIBC, .sizes = { 1, 8 }, .realtime = true, .two_cpus = true),
+	SLEEPERS("starved-again", "as stopped-again, with that hog", run_starved_again, AS_GLIBC,
+		 .sizes = { 1, 8 }, .realtime = true, .two_cpus = true),
+	SLEEPERS("inversion", "a real-time thread behind a chain of N low holders, and a hog",
+		 run_inversion, AS_GLIBC, .setting = SETTING_PINNED, .sizes = { 1, 2, 8 },
+		 .realtime = true),
+	SLEEPERS_IN(NEED_REGION, "regions", "one thread, a lock in each of N open regions, in turn",
+		    run_regions, .glibc_goal = 1, .max_repetitions = 3, .duration_ms = ALONE_MS,
+		    .sizes = { 1, 2, 10, 100, 1000 }),
 	COUNTERS("own", run_own, .duration_ms = ALONE_MS),
 	COUNTERS("after-two", run_after_two, .duration_ms = ALONE_MS),
 	COUNTERS("handover", run_handover),
@@ -295,3 +339,8 @@ const struct workload workloads[] = {
 };
 
 const size_t workload_count = ARRAY_SIZE(workloads);
+
+bool workload_in_group(const struct workload *workload, const char *group)
+{
+	return workload->group && !strcmp(workload->group, group);
+}

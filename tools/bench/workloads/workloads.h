@@ -7,6 +7,9 @@
 
 #define MAX_SIZES 16
 
+#define GROUP_SLEEPERS "sleepers"
+#define GROUP_PROGRAMS "programs"
+
 enum rivals {
 	RIVALS_ALL,
 	RIVALS_GLIBC,
@@ -18,6 +21,7 @@ enum rivals {
 struct workload {
 	const char *name;
 	const char *summary;
+	const char *group; /* a name that selects it with others, or NULL */
 	workload_fn *run;
 	enum need need;
 	double goal;	     /* times as fast as the fastest peer; 0 for none */
@@ -25,6 +29,7 @@ struct workload {
 	double glibc_goal;   /* times as fast as glibc */
 	double preload_goal; /* likewise, for glibc's code under the preload */
 	double limit_ns;     /* a goal for the time itself */
+	enum metric judged;  /* what the goals are about: the time, unless it is set */
 	enum rivals rivals;
 	enum setting setting;
 	unsigned int max_repetitions;  /* for slow rows, unless --repetitions is given */
@@ -32,11 +37,15 @@ struct workload {
 	unsigned int duration_ms;      /* the default; 0 if the amount of work is fixed */
 	unsigned int sizes[MAX_SIZES]; /* a row for each, up to the first 0; none means one row */
 	bool in_java;		       /* HotSpot.java has it too */
+	bool realtime;		       /* runs only where SCHED_FIFO is allowed */
+	bool two_cpus;		       /* runs only where there are two */
 	bool threaded;		       /* --threads replaces the sizes */
 };
 
 extern const struct workload workloads[];
 extern const size_t workload_count;
+
+bool workload_in_group(const struct workload *workload, const char *group);
 
 /* uncontended.c */
 workload_fn run_own, run_after_two, run_after_contention, run_try, run_nested, run_recursive,
@@ -60,6 +69,15 @@ workload_fn run_death, run_recovery;
 /* programs.c, memcached.c and sqlite.c */
 workload_fn run_sysbench_mutex, run_sysbench_threads, run_stress_ng, run_xz, run_start,
 	run_memcached, run_sqlite_serialized, run_sqlite_nomutex;
+
+/* pool.c */
+workload_fn run_pool, run_notify_all, run_idle, run_paced;
+
+/* stall.c */
+workload_fn run_stopped, run_stopped_again, run_starved, run_starved_again, run_inversion;
+
+/* regions.c */
+workload_fn run_regions;
 
 /* waiting.c */
 workload_fn run_ping_pong, run_queue;
