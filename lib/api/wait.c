@@ -56,9 +56,6 @@ static enum ml_outcome watch_lock(struct ml_wait *w, enum ml_holder_check check)
 	struct ml_op *op = &w->op;
 	enum ml_outcome outcome = ML_RETRY;
 
-	if (check == ML_CHECK_KERNEL)
-		ml_queue_recover(op->me, op->me->slot->set);
-
 	op->check = check;
 	while (outcome == ML_RETRY) {
 		u64 word = ml_word(op);
@@ -117,9 +114,13 @@ static enum ml_outcome await_notify(struct ml_wait *w)
 
 	for (;;) {
 		bool alarmed = wakeup == MARKLOCK_WOKE_DEATH || wakeup == MARKLOCK_WOKE_STALLED;
-		u32 state = own_state(w);
+		u32 state;
 		u64 left;
 
+		/* Only one waiter of a set is told, so this is due even if its own wait is over. */
+		if (alarmed)
+			ml_queue_recover(op->me, op->me->slot->set);
+		state = own_state(w);
 		if (!(state & MARKLOCK_STATE_WAITING)) {
 			w->outcome = 0;
 			return ML_BUSY;

@@ -70,7 +70,7 @@ void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep)
 }
 
 /* The highest priority that has been lent to the caller, or 0. */
-static u32 borrowed(const struct ml_member *me)
+u32 ml_borrowed(const struct ml_member *me)
 {
 	u32 highest = boosted_to(me);
 
@@ -91,7 +91,7 @@ bool ml_loan_begin(struct ml_op *op)
 {
 	struct ml_member *me = op->me;
 	struct ml_policy *policy = &me->thread->policy;
-	u32 holder = marklock_word_holder(op->seen), boost = borrowed(me);
+	u32 holder = marklock_word_holder(op->seen), boost = ml_borrowed(me);
 	struct marklock_slot *slot = ml_slot(me->domain, holder);
 	pid_t tid = load_relaxed(&slot->who.tid);
 

@@ -20,6 +20,7 @@ void ml_watch_end(struct ml_thread *thread);
 
 /* inherit.c */
 void ml_priority_refresh(struct ml_member *me);
+u32 ml_borrowed(const struct ml_member *me);
 bool ml_loan_begin(struct ml_op *op);
 void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep);
 void ml_loan_alert(struct ml_op *op);

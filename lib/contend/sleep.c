@@ -61,7 +61,7 @@ static bool leaves_it_to_successor(const struct contention *c)
 	const struct marklock_slot *slot = c->op->me->slot;
 
 	return (ml_in_tight_loop(c->op->me->thread) || c->deferred) &&
-	       !load_relaxed(&slot->priority) && !load_relaxed(&slot->boosts) &&
+	       !load_relaxed(&slot->priority) && !ml_borrowed(c->op->me) &&
 	       ml_behind_successor(c->op);
 }
 

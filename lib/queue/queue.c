@@ -196,16 +196,19 @@ bool ml_queue_empty(const struct ml_domain *domain, u64 offset)
 	return !ml_scan_next(&scan);
 }
 
-/* Take the dead out of the queue at @offset, and forward their notifies. */
+/* Take the dead out of the queue at @offset, forward their notifies, and make their wake-ups. */
 void ml_queue_recover(struct ml_member *me, u64 offset)
 {
 	/* No thread of a process dies alone inside the library. */
 	if (!me->domain->region)
 		return;
 	ml_for_each_queued(scan, me->domain, me, offset) {
-		if ((scan.at.state & MARKLOCK_STATE_NOTIFY_ONE) &&
-		    !ml_thread_probe(me, scan.at.slot))
+		struct marklock_slot *slot = scan.at.slot;
+
+		if ((scan.at.state & MARKLOCK_STATE_NOTIFY_ONE) && !ml_thread_probe(me, slot))
 			ml_reap(me, &scan.at);
+		else if (!(scan.at.state & MARKLOCK_STATE_PARKED) && load_relaxed(&slot->asleep))
+			me->domain->backend->unpark(me, slot);
 	}
 }
 
