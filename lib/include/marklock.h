@@ -63,7 +63,7 @@ int marklock_hash(marklock_t *lock, uint32_t *hash);
 
 int marklock_wait(marklock_t *lock);
 int marklock_wait_until(marklock_t *lock, const struct timespec *deadline);
-int marklock_notify(marklock_t *lock); /* the oldest waiter */
+int marklock_notify(marklock_t *lock); /* the first waiter, by priority and then by age */
 int marklock_notify_all(marklock_t *lock);
 
 /* Like marklock_wait_until(), but an interrupt ends it with EINTR. @deadline may be NULL. */

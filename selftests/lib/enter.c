@@ -38,7 +38,7 @@ TEST_F(one_lock, blocks_until_the_outermost_exit)
 	ASSERT_EQ(0, marklock_exit(self->lock));
 	EXPECT_EQ(ENTERING, actor_status(other));
 	ASSERT_EQ(0, marklock_exit(self->lock));
-	/* Not actor_result(), which would accept a wake-up by the watchdog. */
+	/* Not actor_result(), which would accept a wake-up by the watch. */
 	EXPECT_EQ(0, actor_status(other));
 	EXPECT_EQ(actor_identity(other), info_of(self->lock).owner.thread);
 	EXPECT_EQ(EBUSY, marklock_try_enter(self->lock));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sleepers are woken by other threads, and not by the watchdog; and the count that shows it. */
+/* Sleepers are woken by other threads, and not by the watch; and the count that shows it. */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -9,17 +9,17 @@
 #include "support/one_lock.h"
 #include "support/step.h"
 
-#define WATCHDOG_NS 50000000ULL
-#define BRIEF_MS    10
-#define RACES	    20000U
+#define BEFORE_WATCH (ML_WATCH_PERIOD / 2)
+#define BRIEF_MS     10
+#define RACES	     20000U
 
 static int wait_and_exit(marklock_t *lock)
 {
 	return enter_and_wait(lock) ?: marklock_exit(lock);
 }
 
-/* A loaded machine can delay any one wake-up, but none that the watchdog makes comes early. */
-TEST_F(one_lock, a_contender_wakes_before_its_watchdog)
+/* A loaded machine can delay any one wake-up, but those that the watch makes are a period apart. */
+TEST_F(one_lock, a_contender_wakes_before_the_watch)
 {
 	struct actor *contender = new_actor(self);
 	bool early = false;
@@ -32,13 +32,13 @@ TEST_F(one_lock, a_contender_wakes_before_its_watchdog)
 		ASSERT_EQ(ENTERING, actor_call(contender, touch, &self->lock[i]));
 		AWAIT(in_kernel_sleep(actor_tid(contender)));
 		ASSERT_EQ(0, marklock_exit(&self->lock[i]) ?: actor_result(contender));
-		early = now_ns() - start < WATCHDOG_NS;
+		early = now_ns() - start < BEFORE_WATCH;
 	}
 	EXPECT_TRUE(early);
 	EXPECT_EQ(0, stats_of(self->region).rescues);
 }
 
-TEST_F(one_lock, a_waiter_wakes_before_its_watchdog)
+TEST_F(one_lock, a_waiter_wakes_before_the_watch)
 {
 	struct actor *waiter = new_actor(self);
 	bool early = false;
@@ -49,7 +49,7 @@ TEST_F(one_lock, a_waiter_wakes_before_its_watchdog)
 		ASSERT_EQ(WAITING, actor_call(waiter, wait_and_exit, self->lock));
 		AWAIT(in_kernel_sleep(actor_tid(waiter)));
 		ASSERT_EQ(0, enter_and_notify(self->lock) ?: actor_result(waiter));
-		early = now_ns() - start < WATCHDOG_NS;
+		early = now_ns() - start < BEFORE_WATCH;
 	}
 	EXPECT_TRUE(early);
 	EXPECT_EQ(0, stats_of(self->region).rescues);
@@ -108,7 +108,7 @@ static int wait_for_interrupt(marklock_t *lock)
 }
 
 /* No exit follows, so the interrupt itself has to wake it. */
-TEST_F(one_lock, an_interrupted_waiter_wakes_before_its_watchdog)
+TEST_F(one_lock, an_interrupted_waiter_wakes_before_the_watch)
 {
 	struct actor *waiter = new_actor(self);
 	bool early = false;
@@ -120,7 +120,7 @@ TEST_F(one_lock, an_interrupted_waiter_wakes_before_its_watchdog)
 		AWAIT(in_kernel_sleep(actor_tid(waiter)));
 		ASSERT_EQ(0, marklock_interrupt(self->region, actor_identity(waiter)));
 		ASSERT_EQ(EINTR, actor_result(waiter));
-		early = now_ns() - start < WATCHDOG_NS;
+		early = now_ns() - start < BEFORE_WATCH;
 	}
 	EXPECT_TRUE(early);
 	EXPECT_EQ(0, stats_of(self->region).rescues);
