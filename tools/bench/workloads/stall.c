@@ -106,12 +106,16 @@ static struct tally act_hog(const struct worker *worker)
 static struct tally act_elder(const struct worker *worker)
 {
 	struct scene *scene = worker->team->context;
+	struct tally tally = { 0 };
 
 	if (scene->starve)
 		pin(scene->hog_cpu);
 	sem_post(&scene->ready);
-	scene->cell->peer->loops->pairs(scene->wanted, 1);
-	return (struct tally){ 0 };
+	do {
+		scene->cell->peer->loops->pairs(scene->wanted, 1);
+		tally.count++;
+	} while (!scene->over);
+	return tally;
 }
 
 static struct tally act_younger(const struct worker *worker)
@@ -190,12 +194,17 @@ static void direct_stall(struct scene *scene, bool again)
 	for (unsigned int i = 0; i < cell->size; i++)
 		actor_start(scene, act_elder);
 	sleep_ns(SETTLE_NS);
+	if (!scene->starve) {
+		/* So the oldest is stopped after it was woken, and the others as they sleep. */
+		cell->peer->loops->release(scene->wanted);
+		cell->peer->loops->hold(scene->wanted);
+		for (unsigned int i = 0; i < cell->size; i++)
+			stop(scene, &scene->actors[i]->workers[0]);
+	}
 	if (!again) {
 		actor_start(scene, act_younger);
 		sleep_ns(SETTLE_NS);
 	}
-	for (unsigned int i = 0; i < cell->size && !scene->starve; i++)
-		stop(scene, &scene->actors[i]->workers[0]);
 	actor_start(scene, scene->starve ? act_hog : act_resumer);
 	sleep_ns(NSEC_PER_MSEC);
 
@@ -269,17 +278,18 @@ struct play {
 	bool chain; /* of as many locks as the cell's size, which lend priorities */
 };
 
-static void record_medians(const struct scene scenes[SCENES], struct sample *sample)
+/* A stall may need a race, so a median would hide it. */
+static void record_means(const struct scene scenes[SCENES], struct sample *sample)
 {
 	static const enum metric metrics[] = { METRIC_TIME, METRIC_CPU, METRIC_SYSCALLS,
 					       METRIC_SWITCHES };
 
 	for (size_t metric = 0; metric < ARRAY_SIZE(metrics); metric++) {
-		double values[SCENES];
+		double total = 0;
 
 		for (size_t i = 0; i < SCENES; i++)
-			values[i] = scenes[i].result.metrics[metrics[metric]];
-		sample->metrics[metrics[metric]] = median(values, SCENES);
+			total += scenes[i].result.metrics[metrics[metric]];
+		sample->metrics[metrics[metric]] = total / SCENES;
 	}
 }
 
@@ -297,6 +307,8 @@ static void perform(const struct cell *cell, struct play play, struct sample *sa
 		pin(allowed_cpu(0));
 	for (size_t i = 0; i < SCENES; i++) {
 		struct scene *scene = &scenes[i];
+		/* Of each lock, beside those that the elders count. */
+		uint64_t exits = play.chain || play.starve ? 2 : 3;
 
 		scene->cell = cell;
 		scene->objects = object_at(cell, objects, i * (locks + 1));
@@ -312,12 +324,12 @@ static void perform(const struct cell *cell, struct play play, struct sample *sa
 
 		play.direct(scene);
 		while (scene->actor_count)
-			team_join(scene->actors[--scene->actor_count]);
-		objects_check(cell, scene->objects, locks, play.chain ? 2 : cell->size + 2);
+			exits += team_join(scene->actors[--scene->actor_count]);
+		objects_check(cell, scene->objects, locks, exits);
 		/* The kernel throttles real-time threads that leave a CPU no rest. */
 		sleep_ns((uint64_t)scene->result.metrics[METRIC_TIME] / 4);
 	}
-	record_medians(scenes, sample);
+	record_means(scenes, sample);
 }
 
 void run_stopped(const struct cell *cell, struct sample *sample)
