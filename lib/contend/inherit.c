@@ -35,8 +35,12 @@ void ml_priority_refresh(struct ml_member *me)
 	policy->priority = priority;
 	policy->priority_known = true;
 	priority = priority > boosted_to(me) ? priority : boosted_to(me);
-	if (load_relaxed(&me->slot->priority) != priority)
-		store_relaxed(&me->slot->priority, priority);
+	if (load_relaxed(&me->slot->priority) == priority)
+		return;
+	store_relaxed(&me->slot->priority, priority);
+	/* A waiter that the back end has already is queued again, in its new place. */
+	if (load_relaxed(&me->slot->state) & MARKLOCK_STATE_WAITING)
+		ml_register(me->domain, me->slot, me->slot->set);
 }
 
 /* The caller in one of the other domains where it has lately locked, or NULL. */
@@ -111,6 +115,8 @@ bool ml_loan_begin(struct ml_op *op)
 	/* A boost can still grow while the caller sleeps, so that is passed on in any case. */
 	if ((!boost && ml_priority(tid) >= policy->priority) || !ml_may_call(ML_CALL_FUTEX_PI))
 		return false;
+	/* The holder's exit does not look for lenders in the back end's queue. */
+	ml_register(me->domain, me->slot, op->offset);
 	ml_lend_offer(me, holder, tid);
 	return true;
 }

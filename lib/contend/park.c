@@ -106,10 +106,7 @@ static bool enqueue(struct ml_member *me, struct ml_sleep *sleep)
 		sleep->cell = cell;
 		return true;
 	}
-	if (!backend->enqueue(me, sleep))
-		return false;
-	ml_unregister(me->domain, me->slot);
-	return true;
+	return ml_enqueue(me, sleep);
 }
 
 /* Say how the caller will learn that the holder in op->seen, or a later one, has died or stalled. */
@@ -209,7 +206,7 @@ enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted)
 		store_relaxed(&me->slot->since, ml_now());
 	sleep.brief = op->gives_up && op->gives_up < ml_now() + NSEC_PER_SEC;
 	if (sleep.state & MARKLOCK_STATE_WAITING)
-		store_relaxed(&ml_bucket(domain, me->slot->set)->waited_with, op->offset);
+		ml_note_wait(me);
 	choose_lookout(op, &sleep);
 
 	ml_count(domain, MARKLOCK_COUNT_PARKS);

@@ -85,6 +85,35 @@ void ml_register(const struct ml_domain *domain, struct marklock_slot *slot, u64
 	ml_register_stray(domain, slot, key);
 }
 
+/* Tell notifiers, before the caller joins a wait set in the back end, which lock it waits with. */
+void ml_note_wait(const struct ml_member *me)
+{
+	store_relaxed(&ml_bucket(me->domain, me->slot->set)->waited_with, me->slot->lock);
+}
+
+/* Move the caller into the back end's queue for @sleep. False if it has to stay registered. */
+bool ml_enqueue(struct ml_member *me, const struct ml_sleep *sleep)
+{
+	if (!me->domain->backend->enqueue(me, sleep))
+		return false;
+	ml_unregister(me->domain, me->slot);
+	return true;
+}
+
+/*
+ * If the caller is a stray, have the back end queue it now, and not only when it sleeps. It is about
+ * to make a system call, and the thread that this wakes or interrupts may well take its CPU.
+ */
+void ml_stop_straying(struct ml_member *me, u32 state)
+{
+	if (likely(!ml_is_stray(me)))
+		return;
+	if (state & MARKLOCK_STATE_WAITING)
+		ml_note_wait(me);
+	ml_enqueue(me,
+		   &(struct ml_sleep){ .state = state, .lock = me->slot->lock, .until = ML_NEVER });
+}
+
 /* How far a waker of @key has to look, beside the back end's queues. */
 enum ml_reach ml_reach_for(const struct ml_domain *domain, u64 key)
 {

@@ -78,9 +78,12 @@ void ml_queue_join(struct ml_member *me, u64 lock, u64 set, u32 state)
 	store_relaxed(&slot->ticket,
 		      __atomic_add_fetch(&me->domain->header->ticket, 1, __ATOMIC_RELAXED));
 	mark_both(me->domain, slot, true);
-	if (state & MARKLOCK_STATE_WAITING)
-		ml_register(me->domain, slot, set);
-	ml_queue_update(slot, 0, state);
+	if (!(state & MARKLOCK_STATE_WAITING)) {
+		ml_queue_update(slot, 0, state);
+		return;
+	}
+	ml_register(me->domain, slot, set);
+	ml_stop_straying(me, marklock_state_next(ml_queue_update(slot, 0, state), 0, state));
 }
 
 /* Replace all the flags of the caller's state with @flags, and return the old state. */
