@@ -93,6 +93,21 @@ int syscalls_open(void)
 	return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+/*
+ * The kernel patches its scheduler when the first counter of any task opens, and when the last
+ * closes. QEMU can then run a stale breakpoint, and the guest panics. So keep one open for good.
+ */
+static void keep_scheduler_patched(void)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof(attr),
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1 };
+
+	if (syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC) < 0)
+		die_errno(errno, "perf_event_open");
+}
+
 bool syscalls_countable(void)
 {
 	static int countable = -1;
@@ -101,8 +116,10 @@ bool syscalls_countable(void)
 		int counter = syscalls_open();
 
 		countable = counter >= 0;
-		if (countable)
+		if (countable) {
+			keep_scheduler_patched();
 			close(counter);
+		}
 	}
 	return countable;
 }
