@@ -111,7 +111,7 @@ static long wait_on_all(struct ml_member *me, const struct ml_sleep *sleep, int 
 	result = ml_syscall(__NR_futex_waitv, (long)words, count, 0, (long)until, clock, 0);
 
 	/* A death wakes only one of those who listen. */
-	if (result > 0 && result < count) {
+	if (result > 0 && result < (long)count) {
 		*rang = words[result].uaddr == (uintptr_t)&ml_death_bell;
 		if (*rang || words[result].uaddr == (uintptr_t)robust)
 			futex(*rang ? &ml_death_bell : robust, FUTEX_WAKE, INT_MAX, NULL);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The notify of a dead waiter goes to exactly one other, whatever becomes of whoever forwards it. */
+#include "backend/backend.h"
+
 #include <kselftest_harness.h>
 #include <marklock/slot.h>
 #include <pthread.h>
 #include <signal.h>
-
-#include "backend/backend.h"
 
 #include "support/actor.h"
 #include "support/step.h"
