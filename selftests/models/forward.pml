@@ -95,7 +95,7 @@ proctype others()
 inline choose_waiter()
 {
 	w = DEAD + 1;
-	do /* ml_oldest_waiter() */
+	do /* ml_first_waiter() */
 	:: d_step { w <= SLOTS && !(alive[w] && state[w] == WAITING) -> w++ }
 	:: w > SLOTS || (alive[w] && state[w] == WAITING) -> break
 	od;

@@ -17,18 +17,23 @@ readonly QUICK=(
 	"asserts $SMALL_BIAS NO_STAMP"
 	"asserts $SMALL_BIAS NO_FORGET"
 	"asserts $SMALL_BIAS NO_SECOND_LOOK"
-	'holds thin MODULE TIMED=2'
+	'holds thin TIMED=2'
 	'holds thin THREADS=2 AGAIN=1 HASH TIMED=2 STARVE=2'
 	'holds thin THREADS=2 BIAS HASH STARVE=2'
 	'holds thin THREADS=2 AGAIN=1 TIMED=2 TIMESLICE'
 	'hangs thin THREADS=2 NO_HANDSHAKE'
 	'hangs thin NO_PASS_ON'
+	'hangs thin BLIND_MARK'
+	'hangs thin THREADS=2 TIMESLICE NO_GRACE'
 	'holds thin THREADS=2 NO_BARRIER AGAIN=1 HASH'
 	'hangs thin THREADS=2 NO_BARRIER NO_SECOND_LOOK'
 	'holds holder'
 	'asserts holder ROUNDS=1'
 	'holds wait TIMED=1 INTERRUPT=2'
 	'holds wait DEATH'
+	'holds wait DEATH MODULE ASLEEP ALL'
+	'asserts wait DEATH MODULE ASLEEP ALL NO_UNPARK'
+	'asserts wait DEATH MODULE ASLEEP WAITERS=3 TIMED=2 LATE_RECOVER'
 	'asserts wait TIMED=1 BLIND_TIMEOUT'
 	'asserts wait DEATH NO_PASS_ON'
 	'holds forward DEAD=1 SLOTS=3'
@@ -36,6 +41,22 @@ readonly QUICK=(
 	'asserts forward CLEAR_FIRST'
 	'asserts forward NO_ACKNOWLEDGE'
 	'asserts forward NO_SECOND_LOOK'
+	'holds queue MODULE TIMED=2'
+	'holds queue MODULE WAITERS=1 CELLS=1 STOPPED=2'
+	'holds queue TIMED=2'
+	'holds queue ALL CELLS=1'
+	'asserts queue MODULE CELL_FIRST'
+	'asserts queue MODULE WAITERS=0 STOPPED=2 NO_PASS_OVER'
+	'asserts queue TIMED=2 TRUST_QUEUE'
+	'holds loan HOG'
+	'holds loan HOG ACROSS'
+	'holds loan RIVAL=0'
+	'asserts loan HOG NO_ALERT'
+	'asserts loan HOG ACROSS OWN_BOOSTS'
+	'hangs loan LATE_OFFER'
+	'holds watch'
+	'asserts watch NO_HAND_OVER'
+	'asserts watch LATE_LISTING'
 	'holds handshake'
 	'asserts handshake ON_CPU_ONLY'
 )
@@ -47,7 +68,7 @@ readonly LARGE=(
 	"asserts $SMALL_BIAS WORD_FIRST"
 	"asserts $SMALL_BIAS NO_BULK_HANDSHAKE"
 	'holds thin TIMED=2 STARVE=2'
-	'holds thin MODULE TIMED=2 STARVE=3'
+	'holds thin LOOK=3'
 	'holds thin AGAIN=1'
 	'holds thin BIAS'
 	'holds thin THREADS=2 AGAIN=2 ROUNDS=2 HASH TIMED=2 STARVE=2'
@@ -63,6 +84,7 @@ readonly LARGE=(
 	'asserts holder STRAY'
 	'holds wait DEATH MODULE TIMED=1'
 	'holds wait DEATH MODULE UNLOCKED'
+	'holds wait DEATH MODULE ASLEEP WAITERS=3 TIMED=2'
 	'holds wait DEATH ALL'
 	'holds wait DEATH INTERRUPT=1'
 	'holds wait MODULE UNLOCKED TIMED=1 INTERRUPT=1'
@@ -70,7 +92,32 @@ readonly LARGE=(
 	'asserts wait INTERRUPT=1 NO_KICK'
 	'asserts wait DEATH NO_NOTIFY_TICKET'
 	'asserts wait DEATH NO_WATCH'
+	'asserts wait DEATH MODULE NO_WAY_BACK'
 	'holds forward'
+	'holds queue MODULE WAITERS=0 STOPPED=2'
+	'holds queue MODULE WAITERS=1 TIMED=2'
+	'holds queue MODULE ALL CELLS=1 TIMED=2'
+	'holds queue MODULE ALL UNLOCKED STOPPED=2'
+	'holds queue MODULE UNLOCKED CELLS=0 TIMED=2'
+	'holds queue WAITERS=0 STOPPED=2 BUSY'
+	'holds queue WAITERS=1 CELLS=1 TIMED=2 BUSY'
+	'holds queue ALL UNLOCKED TIMED=2 BUSY'
+	'holds queue UNLOCKED TIMED=2 STOPPED=3'
+	'asserts queue CELL_FIRST'
+	'asserts queue COUNT_FIRST'
+	'asserts queue CELLS=0 NO_STRAYS'
+	'asserts queue WAITERS=0 STOPPED=2 NO_PASS_OVER'
+	'asserts queue MODULE THREADS=2 WAITERS=1 LATE_VERDICT'
+	'holds loan'
+	'holds loan ACROSS'
+	'holds loan RIVAL=1'
+	'asserts loan HOG EARLY_BOOSTS'
+	'asserts loan HOG ACROSS LATE_ALARMS'
+	'hangs loan RIVAL=0 NO_END_LOANS'
+	'holds watch THREADS=4'
+	'holds watch ROUNDS=2 CROWD=1'
+	'asserts watch LAST_RESIGNS'
+	'asserts watch BARE_WAKE'
 	'holds handshake CPUS=4'
 	'asserts handshake NO_FIRST_FENCE'
 	'asserts handshake EARLY_CPU'
@@ -85,8 +132,8 @@ readonly models
 search() {
 	local switches=("${@:2}") options=(-n "-m$DEPTH" -w22)
 
-	# These models have threads that die, and judge their states themselves.
-	[[ $1 != wait && $1 != forward ]] || options+=(-E)
+	# These models have threads that die or stop, and judge their states themselves.
+	[[ ! $1 =~ ^(wait|forward|queue)$ ]] || options+=(-E)
 	cp "$models/$1.pml" . &&
 		spin "${switches[@]/#/-D}" -a "$1.pml" &&
 		cc "$optimize" -w -DSAFETY -DNOFAIR -DMEMLIM=$MEMORY_MB -o pan pan.c &&

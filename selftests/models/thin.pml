@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The exit by plain store against inflation, hashing and contenders, under x86 store buffers:
- * never two holders, no lost hash, and no lost wake-up. There is no watchdog, so a lost
- * wake-up leaves a thread asleep for good, which Spin reports as an invalid end state.
+ * never two holders, no lost hash, and no lost wake-up. No watch is modelled, so a lost wake-up
+ * leaves a thread asleep for good, which Spin reports as an invalid end state.
  *
  * Thread 1 begins as the holder and then enters AGAIN more times. The others enter ROUNDS times.
- * Clocks and spin policy are free choices. A holder's releasing stores are buffered until its
- * next locked instruction.
+ * Clocks, spin policy and hints are free choices: the bucket may name any slot as the successor, and
+ * that one may be late. A holder's releasing stores are buffered until its next locked instruction.
+ * Wakers scan the slots. queue.pml has the cells and the back ends, which stand in for that.
  *
  * Options:
- *	MODULE		the module chooses the successor; otherwise futexes
  *	TIMED=t		thread t has a deadline
  *	STARVE=t	thread t can await its timeslice, starve and set HANDOFF
+ *	LOOK=t		thread t may look again behind a successor, and dismiss it
  *	HASH		one more thread hashes the lock
  *	BIAS		the first hold is a bias that has just been revoked
  *	NO_BARRIER	the domain has none, and so no module and no bias: a contender looks again
@@ -25,6 +26,8 @@
  *	NO_SECOND_LOOK	with NO_BARRIER, await_release_in_flight() leaves the sleep long
  *	NO_PASS_ON	ml_take() does not set CONTENDED for a thread that has been queued
  *	SILENT_TIMEOUT	ml_withdraw() wakes nobody for a thread that has been queued
+ *	NO_GRACE	time_to_look() sets no time for a free lock with HANDOFF
+ *	BLIND_MARK	ml_wake_as_successor() sets SUCCESSOR whatever the state has become
  *	WIDE_EXIT	the inline exit stores all 64 bits
  */
 #ifndef THREADS
@@ -42,6 +45,9 @@
 #ifndef STARVE
 #define STARVE 0
 #endif
+#ifndef LOOK
+#define LOOK 0
+#endif
 
 /* The word. With no holder it is unlocked, unless INFLATED. With neither mode bit it is PLAIN. */
 #define HOLDER(w)	((w) & 7)
@@ -56,14 +62,18 @@
 /* slot->state */
 #define ENTERING	1
 #define PARKED		2
-#define SUCCESSOR		4
+#define SUCCESSOR	4
 
-#define NEVER		255
+#define AWAITS_SUCCESSOR(w) (!HOLDER(w) && ((w) & HANDOFF))
+#define IS_SUCCESSOR(t)	    ((t) <= THREADS && (t) != me && (state[(t) % (THREADS + 1)] & SUCCESSOR))
+#define IS_AHEAD(t)	    (IS_SUCCESSOR(t) && ticket[(t) % (THREADS + 1)] < ticket[me])
 
-#ifdef NO_BARRIER
-#define LONG_SLEEP	(!second_look)
-#else
-#define LONG_SLEEP	true
+/* That ml_other_successor() can find one on its way, and that ml_behind_successor() can be true. */
+#define OTHER_SUCCESSOR	    (IS_SUCCESSOR(1) || IS_SUCCESSOR(2) || IS_SUCCESSOR(3))
+#define BEHIND_SUCCESSOR    (IS_AHEAD(1) || IS_AHEAD(2) || IS_AHEAD(3))
+
+#if THREADS > 3
+#error "the tests for a successor name three threads"
 #endif
 
 short word;
@@ -120,38 +130,24 @@ inline cas_word(new)
 	word = (ok -> (new) : word)
 }
 
-/* ml_queue_summarize(), a slot at a time. Sets ok if a contender older than the caller has @role. */
-inline find_older(role)
+/* The back end's unpark(). A thread that has parked again since sleeps on. */
+inline unpark(k)
 {
-	atomic { ok = false; t = 1 };
-	do
-	:: d_step { t <= THREADS && !ok ->
-		ok = t != me && (state[t] & (role)) && (!queued || ticket[t] < ticket[me]);
-		t = t + (t + 1 == me -> 2 : 1) }
-	:: atomic { t > THREADS || ok -> t = 0; break }
-	od
-}
-
-/* mark_successor() */
-inline mark_successor()
-{
-	d_step {
-		if
-		:: unchanged[me] == sleeper -> set_state(sleeper, ENTERING | SUCCESSOR)
-		:: else
-		fi
-	}
+	asleep[k] = asleep[k] && (state[k] & PARKED)
 }
 
 /* ml_kick() */
 inline kick(k)
 {
 	d_step { ok = (state[k] & (PARKED | SUCCESSOR)) != 0; set_state(k, state[k] & ~PARKED) };
-	d_step { asleep[k] = asleep[k] && !ok; ok = false }
+	if
+	:: d_step { ok -> unpark(k); ok = false }
+	:: !ok
+	fi
 }
 
-/* wake_sleeper(). Sets ok if it was asleep. */
-inline wake_sleeper()
+/* wake_by_name() and ml_wake_as_successor(). Sets ok if the sleeper was asleep. */
+inline wake_by_name()
 {
 	d_step {
 		ok = unchanged[me] == sleeper;
@@ -162,19 +158,29 @@ inline wake_sleeper()
 		sleeper_ticket = 0
 	};
 	if
-	:: atomic { ok && asleep[sleeper] -> asleep[sleeper] = false }; /* unpark() */
-		mark_successor()
+	:: d_step { ok && asleep[sleeper] -> unpark(sleeper) };
+		d_step {
+			if
+#ifdef BLIND_MARK
+			:: state[sleeper] -> set_state(sleeper, ENTERING | SUCCESSOR)
+#else
+			:: unchanged[me] == sleeper -> set_state(sleeper, ENTERING | SUCCESSOR)
+#endif
+			:: else
+			fi
+		}
 	:: atomic { !(ok && asleep[sleeper]) -> ok = false; sleeper = 0; unchanged[me] = 0 }
 	fi
 }
 
-/* ml_wake() */
+/* ml_wake(). The caller may choose ML_UNLESS_SUCCESSOR, unless it has given up. */
 inline wake()
 {
 	d_step { fence(me); t = (me == 1 -> 2 : 1) };
-	do
-	:: d_step { t <= THREADS -> /* ml_queue_summarize() */
-		successor = successor || (state[t] & SUCCESSOR);
+	if
+	:: !in_any_case && OTHER_SUCCESSOR
+	:: do /* wake_first() */
+	   :: d_step { t <= THREADS -> /* first_parked() */
 		if
 		:: (state[t] & PARKED) && (!sleeper || ticket[t] < sleeper_ticket) ->
 			sleeper = t;
@@ -183,29 +189,16 @@ inline wake()
 		:: else
 		fi;
 		t = t + (t + 1 == me -> 2 : 1) }
-	:: t > THREADS && (successor || !sleeper) -> break
-	:: t > THREADS && !successor && sleeper ->
-#ifdef MODULE
-		d_step { /* ml_monitor_wake_successor() */
-			t = 0;
-			for (i : 1 .. THREADS) {
-				t = (asleep[i] && (!t || ticket[i] < ticket[t]) -> i : t)
-			};
-			asleep[t] = false
-		};
-		if
-		:: t == sleeper -> mark_successor(); break
-		:: t && t != sleeper -> kick(t); break
-		:: else
-		fi;
-#endif
-		wake_sleeper();
+	   :: t > THREADS && !sleeper -> break
+	   :: t > THREADS && sleeper ->
+		wake_by_name();
 		if
 		:: ok -> break
 		:: atomic { !ok -> t = (me == 1 -> 2 : 1) }
 		fi
-	od;
-	atomic { t = 0; ok = false; successor = false; sleeper = 0; sleeper_ticket = 0; unchanged[me] = 0 }
+	   od
+	fi;
+	atomic { t = 0; ok = false; in_any_case = false; sleeper = 0; unchanged[me] = 0 }
 }
 
 /* take_exit_request() */
@@ -256,18 +249,14 @@ inline attempt()
 		:: HOLDER(seen) && !(seen & REVOKED) -> break
 		:: !HOLDER(seen) ->
 #if STARVE || defined(TIMESLICE)
-			if
-			:: (seen & HANDOFF) && !takes_handoff -> /* may_take_handoff() */
-				find_older(255);
-				if
-				:: ok -> break
-				:: else
-				fi
-			:: else
+			if /* may_take_handoff(). Any lock of the bucket can make it seem wanted. */
+			:: (seen & HANDOFF) && !takes_handoff -> break
+			:: true
 			fi;
 #endif
 			atomic {
 				cas_word(WITH(seen, me | seen & CONTENDED | PASS_ON |
+					 (seen & HANDOFF -> CONTENDED : 0) |
 					 ((seen & INFLATED) || queued -> INFLATED | ATOMIC : 0)));
 				if
 				:: ok -> plain = !(word & ATOMIC); goto acquired
@@ -299,37 +288,33 @@ inline request_wake()
 {
 	if
 	:: !HOLDER(seen) -> ok = true
-	:: else ->
-#ifdef NO_BARRIER
-		armed = (seen & CONTENDED) && !woken && stalled;
-#endif
+	:: atomic { HOLDER(seen) -> again = seen == armed && !(seen & REVOKED) };
 		flag_holder();
-#ifdef NO_BARRIER
-		d_step { /* await_release_in_flight() */
-#ifndef NO_SECOND_LOOK
+		d_step {
 			if
-			:: ok && !(seen & ATOMIC) && !armed ->
-				second_look = true;
+#if defined(NO_BARRIER) && !defined(NO_SECOND_LOOK)
+			:: ok && !(seen & ATOMIC) && !again -> /* await_release_in_flight() */
+				unsure = true;
 				in_flight[me] = in_flight[me] |
 						unlock_buffered[HOLDER(seen)] << HOLDER(seen)
+#elif !defined(NO_BARRIER) && !defined(NO_HANDSHAKE)
+			:: ok && !(seen & ATOMIC) && !again -> fence(HOLDER(seen))
+#endif
 			:: else
 			fi;
-#endif
-			armed = false
+			again = false
 		};
-#elif !defined(NO_HANDSHAKE)
-		if
-		:: ok && !(seen & ATOMIC) -> d_step { fence(HOLDER(seen)) }
-		:: else
-		fi;
-#endif
 #ifdef BIAS
 		if
 		:: ok && (seen & REVOKED) -> settle()
 		:: else
 		fi;
 #endif
-		d_step { ok = ok && word == seen; seen = 0 }
+		d_step {
+			armed = (ok -> (seen & (ATOMIC | REVOKED) -> 0 : seen) : armed);
+			ok = ok && word == seen;
+			seen = 0
+		}
 	fi
 }
 
@@ -346,37 +331,70 @@ inline publish(role)
 }
 
 #ifdef NO_BARRIER
-/* How ml_sleep_in_queue() decides, with clear_successors(). Sets ok if the caller need not look. */
-inline judge_queue()
-{
-	atomic { oldest = NEVER; t = (me == 1 -> 2 : 1) };
-	do /* ml_queue_summarize() */
-	:: d_step { t <= THREADS ->
-		oldest = ((state[t] & (PARKED | SUCCESSOR)) && ticket[t] < oldest -> ticket[t] : oldest);
-		t = t + (t + 1 == me -> 2 : 1) }
-	:: atomic { t > THREADS ->
-		stalled = timed_out && (oldest > ticket[me] || oldest == ticket_ahead);
-		takes_handoff = takes_handoff || stalled;
-		ok = !stalled && oldest < ticket[me] && !woken;
-		t = (stalled -> (me == 1 -> 2 : 1) : NEVER);
-		break }
-	od;
-	do
-	:: d_step { t <= THREADS ->
-		if
-		:: state[t] & SUCCESSOR -> set_state(t, state[t] & ~SUCCESSOR)
-		:: else
-		fi;
-		t = t + (t + 1 == me -> 2 : 1) }
-	:: atomic { t > THREADS -> t = 0; break }
-	od
-}
+#define LANDED !in_flight[me]
+#else
+#define LANDED true
 #endif
+
+/* sleep_patiently(). Sets timed_out if the caller has looked, and found that it must take charge. */
+inline sleep_patiently()
+{
+	atomic {
+		if /* time_to_look() */
+		:: me == LOOK && OTHER_SUCCESSOR -> look = true
+#ifdef NO_GRACE
+		:: look = unsure
+#else
+		:: look = unsure || AWAITS_SUCCESSOR(seen)
+#endif
+		fi;
+		woken = false; ok = false; seen = 0
+	};
+	do /* ml_park(). Whoever else changes the state clears PARKED. */
+	:: asleep[me] = (state[me] & PARKED) != 0;
+		if
+		:: !asleep[me] -> break
+		:: atomic { me == TIMED -> asleep[me] = false }; goto give_up
+		:: me == TIMED && !look -> !asleep[me]; break /* its deadline is far off */
+		:: atomic { asleep[me] && look && LANDED -> asleep[me] = false; look = false };
+			seen = word;
+			atomic { /* ml_queue_stalled() */
+				if
+				:: !unsure && !AWAITS_SUCCESSOR(seen) && OTHER_SUCCESSOR
+				:: timed_out = unsure || !HOLDER(seen) || !(seen & CONTENDED) ||
+					       (seen & REVOKED)
+				fi;
+				seen = 0
+			};
+			if
+			:: timed_out -> break
+			:: else
+			fi
+		fi
+	od;
+	look = false
+}
+
+/* take_charge() and ml_successor_dismiss() */
+inline take_charge()
+{
+	atomic {
+		takes_handoff = true;
+		timed_out = false;
+		if
+		:: IS_SUCCESSOR(1) -> t = 1
+		:: IS_SUCCESSOR(2) -> t = 2
+		:: IS_SUCCESSOR(3) -> t = 3
+		:: true
+		fi;
+		d_step { set_state(t, state[t] & ~SUCCESSOR); t = 0 }
+	}
+}
 
 inline become_successor()
 {
 	publish(SUCCESSOR);
-	atomic { woken = true; takes_handoff = true; ok = false; seen = 0 }
+	atomic { woken = true; takes_handoff = true; armed = 0; timed_out = false; ok = false; seen = 0 }
 }
 
 inline queue_leave()
@@ -387,26 +405,22 @@ inline queue_leave()
 inline forget()
 {
 #ifdef NO_BARRIER
-	second_look = false; timed_out = false; stalled = false; oldest = 0; ticket_ahead = 0;
 	in_flight[me] = 0;
 #endif
 	seen = 0; ok = false; queued = false; takes_handoff = false;
-	woken = false; starving = false; first = false
+	woken = false; starving = false; first = false;
+	armed = 0; unsure = false; look = false; timed_out = false
 }
 
 proctype thread(byte me; byte rounds)
 {
 	short seen;
 	byte t, sleeper, sleeper_ticket;
-	bool ok, successor, must_wake, first;
-	bool plain;				/* the record is of KIND_PLAIN */
-	bool queued, takes_handoff;			/* struct ml_op */
-	bool woken, starving;			/* struct contention */
-#ifdef NO_BARRIER
-	bool second_look;			/* its timeout is ML_SECOND_LOOK */
-	bool timed_out, stalled, armed;
-	byte oldest, ticket_ahead;
-#endif
+	bool ok, must_wake, in_any_case, first, again, look, timed_out;
+	bool plain;			/* the record is of KIND_PLAIN */
+	bool queued, takes_handoff;	/* struct ml_op */
+	bool woken, starving, unsure;	/* struct contention */
+	short armed;			/* likewise, but only a word for which it matters */
 
 	if
 #ifdef BIAS
@@ -448,52 +462,29 @@ stay_awake: /* ml_contend() */
 	first = true;
 	do /* ml_sleep_in_queue() */
 	:: me == TIMED -> goto give_up
-	:: publish(PARKED);
+	:: !first && !(state[me] & PARKED) -> break
+	:: first || (state[me] & PARKED) ->
+		publish(PARKED);
 		if
 		:: !first && !ok -> break
 		:: else -> first = false
 		fi;
-#ifdef NO_BARRIER
-		judge_queue();
-#else
 		if
-		:: woken -> ok = false
-		:: else -> find_older(PARKED | SUCCESSOR)
+		:: !timed_out && BEHIND_SUCCESSOR -> /* leaves_it_to_successor() */
+			atomic { seen = word; ok = true }
+		:: if
+		   :: timed_out -> take_charge()
+		   :: !timed_out
+		   fi;
+			attempt();
+			unsure = false; /* arm_and_sleep() */
+			request_wake()
 		fi;
-#endif
 		if
-		:: !ok -> attempt(); request_wake()
-		:: else
-		fi;
-		if
-		:: ok ->
-			/* ml_park(). Whoever else changes the state clears PARKED. */
-			d_step {
-#ifdef NO_BARRIER
-				ticket_ahead = (second_look -> oldest : 0);
-				oldest = 0; timed_out = false; stalled = false;
-#endif
-				woken = false; ok = false; seen = 0;
-				asleep[me] = (state[me] & PARKED) != 0
-			};
-			if
-#ifdef NO_BARRIER
-			:: atomic { asleep[me] && second_look && !in_flight[me] -> asleep[me] = false };
-				if
-				:: atomic { state[me] & PARKED -> second_look = false; timed_out = true }
-				:: !(state[me] & PARKED) -> break
-				fi
-#endif
-			:: !asleep[me] -> break
-			:: atomic { me == TIMED -> asleep[me] = false }; goto give_up
-			:: me == TIMED && LONG_SLEEP -> !asleep[me]; break /* its deadline is far off */
-			fi
+		:: ok -> sleep_patiently()
 		:: else
 		fi
 	od;
-#ifdef NO_BARRIER
-	atomic { timed_out = false; stalled = false; oldest = 0; ticket_ahead = 0 };
-#endif
 	if
 	:: me == TIMED -> goto give_up
 	:: become_successor(); goto stay_awake
@@ -502,6 +493,14 @@ stay_awake: /* ml_contend() */
 give_up: /* the end of ml_contend(), then ml_withdraw() */
 #if TIMED
 	attempt();
+#if STARVE || defined(TIMESLICE)
+	if /* ml_try_past_handoff() */
+	:: AWAITS_SUCCESSOR(seen) ->
+		takes_handoff = takes_handoff || word == seen;
+		attempt()
+	:: else
+	fi;
+#endif
 	atomic { /* ml_cancel_handoff() */
 		word = (starving -> word & ~HANDOFF : word);
 		seen = 0
@@ -511,14 +510,14 @@ give_up: /* the end of ml_contend(), then ml_withdraw() */
 #ifndef SILENT_TIMEOUT
 	must_wake = must_wake || queued;
 #endif
-	d_step { forget() };
+	d_step { forget(); in_any_case = must_wake };
 #endif
 	goto wake_up;
 
 acquired:
 #ifdef TIMESLICE
 	if
-	:: queued -> queue_leave(); atomic { seen = 0; ok = false }; wake() /* begin_turn() */
+	:: queued -> queue_leave(); atomic { seen = 0; ok = false }; wake() /* begin_timeslice() */
 	:: true
 	fi;
 #endif

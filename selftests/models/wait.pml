@@ -10,15 +10,17 @@
  *  - An interrupt ends the wait, or stays pending.
  *  - After a holder's death the next holder gets EOWNERDEAD, and nobody waits on.
  *
- * Watchdog timeouts happen only after a death, and only once nothing else can. The dead and the waiting
- * never reach their ends, so search with pan -E: init judges the final states.
+ * A watch acts only after a death, and only once nothing else can. The dead and the waiting never
+ * reach their ends, so search with pan -E: init judges the final states. Here a back end chooses in
+ * one step, and any waiter may be notified by name instead. queue.pml has the steps in between.
  *
  * Options:
- *	MODULE		the module's queues and its alert at a death; otherwise futexes
+ *	MODULE		the module's alert at a death, and its stall watch; otherwise a region on futexes
  *	ALL		marklock_notify_all()
  *	UNLOCKED	marklock_cond_notify() without the lock
  *	TIMED=t		waiter t has a deadline
  *	INTERRUPT=t	waiter t is interrupted at some time
+ *	ASLEEP		all waiters are asleep before anything else happens
  *	DEATH		any one thread may die at any step
  *
  * Broken variants:
@@ -28,6 +30,9 @@
  *	NO_PASS_ON	ml_reap() drops a dead waiter's notify
  *	NO_NOTIFY_TICKET ml_reap() forwards it to a waiter that came later
  *	NO_WATCH	waiters do not call watch_lock()
+ *	LATE_RECOVER	an alarmed waiter calls ml_queue_recover() only if it still has to wait
+ *	NO_UNPARK	ml_queue_recover() does not wake those whom the dead thread was about to
+ *	NO_WAY_BACK	a waiter that gives way sleeps with no time limit
  */
 #ifndef WAITERS
 #define WAITERS 2
@@ -40,14 +45,13 @@
 #endif
 #define NOTIFIER (WAITERS + 1)
 #define SLOTS	 (WAITERS + 2)
-#define TIMEOUTS 2
 
 /* slot->state. NOTIFIED is only for display. */
 #define WAITING		1
 #define ENTERING	2
 #define PARKED		4
-#define SUCCESSOR		8
-#define NOTIFY_ONE		16
+#define SUCCESSOR	8
+#define NOTIFY_ONE	16
 
 /* Where a thread sleeps. Futexes make no difference between the two. */
 #define IN_WAIT_SET	1
@@ -59,8 +63,8 @@ byte holder;
 bool torn, contended;
 byte state[SLOTS], ticket[SLOTS], notify_ticket[SLOTS], asleep[SLOTS];
 bool exit_request[SLOTS], interrupted[SLOTS];
-bool chosen[SLOTS]; /* the verdict of its sleep was 0 */
-byte timeouts[SLOTS];
+bool alarmed[SLOTS];	/* its sleep has ended with WOKE_DEATH or WOKE_STALLED */
+bool untold[SLOTS];	/* member->deaths is behind the domain's */
 byte last_ticket;
 byte dead;
 
@@ -105,29 +109,46 @@ inline kick(k)
 	d_step { asleep[k] = (ok -> 0 : asleep[k]); ok = false }
 }
 
-/* ml_notify() and deliver(), for the notice in all, every_set and limit. */
+/* end_wait() in notify.c, up to the wake-up, which is due if this sets ok. */
+inline end_wait(flags)
+{
+	ok = (state[t] & PARKED) != 0;
+	set_state(t, state[t] & ~(WAITING | PARKED) | ENTERING | (flags))
+}
+
+#define ADDRESSED(t) LIVE(t, WAITING)
+
+/* ml_notify(), for the notice in all and every_set. Sets unattended if a successor is needed. */
 inline notify()
 {
 	do
-	:: d_step { find_oldest(LIVE(i, WAITING) && (!limit || ticket[i] < limit)) };
+	:: atomic {
+			d_step { find_oldest(ADDRESSED(i)) };
+			if /* Cells and slots are in no order. */
+			:: all && ADDRESSED(WAITERS) -> t = WAITERS
+			:: true
+			fi
+		};
 		if
 		:: !t -> break
 		:: else
 		fi;
-		notify_ticket[t] = (all -> notify_ticket[t] : (limit -> limit : last_ticket + 1));
-		d_step {
-			delivered = (state[t] & WAITING) != 0;
-			ok = delivered && (state[t] & PARKED);
-			if
-			:: delivered ->
-				set_state(t, state[t] & ~WAITING | ENTERING | (all -> 0 : NOTIFY_ONE))
-			:: else
-			fi
-		};
+		notify_ticket[t] = (all -> notify_ticket[t] : last_ticket + 1);
 		if
-		:: atomic { ok && holder == me && !every_set -> transfer = ticket[t]; ok = false }
-		:: ok && (holder != me || every_set) -> kick(t)
-		:: !ok
+		:: d_step { /* notify_sleepers() */
+			!every_set && asleep[t] && ADDRESSED(t) && (state[t] & PARKED) ->
+				set_state(t, ENTERING | PARKED | (all -> 0 : NOTIFY_ONE));
+				asleep[t] = IN_ENTRY_QUEUE;
+				delivered = true;
+				unattended = true }
+		:: d_step { /* deliver() */
+				delivered = (state[t] & WAITING) != 0;
+				if
+				:: delivered -> end_wait((all -> 0 : NOTIFY_ONE))
+				:: else
+				fi
+			};
+			d_step { asleep[t] = (ok -> 0 : asleep[t]); ok = false }
 		fi;
 		if
 		:: delivered && !all -> break
@@ -136,20 +157,15 @@ inline notify()
 	od;
 	atomic {
 #ifndef NO_REQUEST
-		exit_request[me] = exit_request[me] || transfer;
+		exit_request[me] = exit_request[me] || (unattended && holder == me);
 #endif
-		t = 0; delivered = false; all = false; every_set = false; limit = 0
-	};
-	d_step { /* ml_monitor_notify() */
-		for (i : 1 .. WAITERS) {
-			asleep[i] = (asleep[i] && ticket[i] <= transfer -> IN_ENTRY_QUEUE : asleep[i])
-		};
-		transfer = 0
+		unattended = unattended && holder != me;
+		t = 0; delivered = false; all = false; every_set = false
 	}
 }
 
 /*
- * ml_reap(), which is a part of every scan. forward.pml shows that moving the notify from the dead
+ * ml_reap(), for a scan that meets the dead thread. forward.pml shows that moving the notify from the dead
  * slot to a waiter's is as good as one step, whoever dies in it. The wake-up is another.
  */
 inline reap()
@@ -164,11 +180,8 @@ inline reap()
 #ifdef NO_PASS_ON
 		t = 0;
 #endif
-		ok = t && (state[t] & PARKED);
 		if
-		:: t ->
-			notify_ticket[t] = notify_ticket[dead];
-			set_state(t, state[t] & ~WAITING | ENTERING | NOTIFY_ONE)
+		:: t -> notify_ticket[t] = notify_ticket[dead]; end_wait(NOTIFY_ONE)
 		:: else
 		fi;
 		if
@@ -176,61 +189,56 @@ inline reap()
 		:: else
 		fi
 	};
-	if /* wake_or_transfer() */
-	:: d_step { ok && holder == me ->
-			exit_request[me] = true;
-			asleep[t] = (asleep[t] -> IN_ENTRY_QUEUE : 0) }
-	:: ok && holder != me -> kick(t)
-	:: !ok
-	fi;
+	d_step { asleep[t] = (ok -> 0 : asleep[t]); ok = false; t = 0 }
+#else
+	skip
 #endif
-	atomic { ok = false; t = 0 }
 }
 
-inline mark_successor()
+/* ml_queue_recover(), if the caller's sleep has ended with an alarm. */
+inline recover()
 {
-	d_step {
-		if
-		:: unchanged[me] == t -> set_state(t, state[t] & ~PARKED | SUCCESSOR)
-		:: else
-		fi
-	}
+	if
+	:: atomic { alarmed[me] -> alarmed[me] = false };
+		reap();
+#ifndef NO_UNPARK
+		d_step {
+			for (i : 1 .. WAITERS) {
+				asleep[i] = (state[i] & PARKED -> asleep[i] : 0)
+			};
+			skip
+		}
+#endif
+	:: else
+	fi
 }
 
-/* ml_wake() */
+/* ml_wake(). It reads no more than the cells and the back end, so it need not meet the dead. */
 inline wake()
 {
 	do
-	:: reap();
-		d_step { /* ml_queue_summarize() */
-			find_oldest(i != me && LIVE(i, SUCCESSOR));
+	:: atomic {
+			d_step { find_oldest(i != me && LIVE(i, SUCCESSOR)) };
 			if
-			:: t -> t = 0
-			:: else -> find_oldest(i != me && LIVE(i, ENTERING) && (state[i] & PARKED))
+			:: t -> t = 0; break /* ML_UNLESS_SUCCESSOR */
+			:: true
 			fi;
-			unchanged[me] = t
+			d_step {
+				find_oldest(i != me && LIVE(i, ENTERING) && (state[i] & PARKED));
+				unchanged[me] = t
+			}
 		};
 		if
 		:: !t -> break
-		:: else
-		fi;
 #ifdef MODULE
-		d_step { /* ml_monitor_wake_successor() */
-			limit = t;
-			find_oldest(asleep[i] == IN_ENTRY_QUEUE);
-			asleep[t] = 0;
-			chosen[t] = t != 0;
-			ok = t != 0;
-			t = (t -> t : limit);
-			limit = t != limit /* it chose another */
-		};
-		if
-		:: ok && !limit -> mark_successor(); break
-		:: atomic { ok && limit -> limit = 0 }; kick(t); break
-		:: else
-		fi;
+		:: d_step { t && unchanged[me] == t && asleep[t] -> /* wake_member() */
+				set_state(t, state[t] & ~PARKED | SUCCESSOR);
+				asleep[t] = 0 };
+			break
 #endif
-		d_step { /* wake_sleeper() */
+		:: t
+		fi;
+		d_step { /* wake_by_name() or unpark_state() */
 			ok = unchanged[me] == t;
 			if
 			:: ok -> set_state(t, state[t] & ~PARKED); unchanged[me] = t
@@ -238,7 +246,14 @@ inline wake()
 			fi
 		};
 		if
-		:: atomic { ok && asleep[t] -> asleep[t] = 0 }; mark_successor(); break /* unpark() */
+		:: atomic { ok && asleep[t] -> asleep[t] = 0 }; /* ml_wake_as_successor() */
+			d_step {
+				if
+				:: unchanged[me] == t -> set_state(t, state[t] | SUCCESSOR)
+				:: else
+				fi
+			};
+			break
 		:: !(ok && asleep[t])
 		fi
 	od;
@@ -278,13 +293,17 @@ inline release()
 	fi
 }
 
-#define LOCALS byte t, limit, transfer; bool ok, delivered, all, every_set
+#define LOCALS byte t; bool ok, delivered, all, every_set, unattended
 
 proctype waiter(byte me) provided (dead != _pid)
 {
 	LOCALS;
 	mtype outcome;
+	bool gives_way, gave_way;
 
+#ifdef ASLEEP
+	goto sleeping;
+#endif
 	d_step { FREE -> take() };
 	repair();
 	if
@@ -301,10 +320,14 @@ proctype waiter(byte me) provided (dead != _pid)
 	release();
 
 	do /* await_notify() */
-	:: atomic { !(state[me] & WAITING) -> outcome = NOTIFY; break }
-	:: d_step { state[me] & WAITING -> own_unchanged[me] = true };
-		/* With one notifier, the module never chooses a thread that still waits. */
-		assert(!chosen[me]);
+	::
+#if defined(DEATH) && !defined(LATE_RECOVER)
+		recover();
+#endif
+		if
+		:: atomic { !(state[me] & WAITING) -> outcome = NOTIFY; break }
+		:: d_step { state[me] & WAITING -> own_unchanged[me] = true }
+		fi;
 		if /* reason_to_stop() */
 		:: atomic { interrupted[me] -> outcome = EINTR }
 		:: atomic { !interrupted[me] && me == TIMED -> outcome = ETIMEDOUT }
@@ -322,12 +345,18 @@ proctype waiter(byte me) provided (dead != _pid)
 #endif
 		:: else ->
 #if defined(DEATH) && !defined(NO_WATCH)
-			reap(); /* watch_lock() */
-			d_step { find_oldest(i != me && LIVE(i, ENTERING) && (state[i] & PARKED));
-				 ok = !t; t = 0 };
-			if
-			:: d_step { ok && FREE && (holder || torn) -> take() }; goto acquired
-			:: atomic { !(ok && FREE && (holder || torn)) -> ok = false }
+#ifdef LATE_RECOVER
+			recover();
+#endif
+			if /* watch_lock(). Any lock of the bucket can make this one seem wanted. */
+			:: d_step { FREE && (holder || torn) -> take() }; goto acquired
+			:: d_step { FREE && (holder || torn) && !gave_way -> /* abandon(), gives_way() */
+					holder = 0; torn = true; contended = true;
+#ifndef NO_WAY_BACK
+					gives_way = true;
+#endif
+					gave_way = true }
+			:: !(FREE && (holder || torn))
 			fi;
 #endif
 			d_step {
@@ -337,10 +366,16 @@ proctype waiter(byte me) provided (dead != _pid)
 				:: else
 				fi
 			};
-			d_step { asleep[me] = (ok && own_unchanged[me] -> IN_WAIT_SET : 0); ok = false };
-			if /* ml_park() */
-			:: atomic { me == TIMED -> asleep[me] = 0 }
-			:: skip; /* it has no deadline, or one that is far off */
+			d_step {
+				ok = ok && own_unchanged[me];
+				alarmed[me] = ok && untold[me]; /* check_news() */
+				untold[me] = untold[me] && !ok;
+				asleep[me] = (ok && !alarmed[me] -> IN_WAIT_SET : 0);
+				ok = false
+			};
+sleeping:		if /* ml_park() */
+			:: atomic { me == TIMED || gives_way -> asleep[me] = 0; gives_way = false }
+			:: !gives_way -> /* it has no deadline, or one that is far off */
 				!asleep[me]
 			fi
 		fi
@@ -357,7 +392,10 @@ proctype waiter(byte me) provided (dead != _pid)
 	fi;
 
 acquired:
-	atomic { set_state(me, 0); chosen[me] = false; ok = false }; /* ml_queue_leave() */
+	atomic { /* ml_queue_leave() */
+		set_state(me, 0);
+		ok = false; gave_way = false; gives_way = false; alarmed[me] = false; untold[me] = false
+	};
 	d_step {
 		if
 		:: torn -> outcome = EOWNERDEAD
@@ -395,13 +433,17 @@ proctype notifier(byte me) provided (dead != _pid)
 		};
 		skip
 	};
-	reap();
 #ifdef ALL
 	all = true;
 #endif
 	notify();
 	notify_done = true;
-#ifndef UNLOCKED
+#ifdef UNLOCKED
+	if
+	:: unattended -> wake() /* hand_over() in the module, or notify_sleepers() */
+	:: else
+	fi;
+#else
 	release();
 #endif
 	finished[me] = true
@@ -425,6 +467,23 @@ proctype interrupter()
 }
 #endif
 
+inline alarm()
+{
+	asleep[t] = 0;
+	alarmed[t] = t != 0;
+	untold[t] = false;
+	t = 0
+}
+
+#ifdef MODULE
+/* look() in the module's stall watch, which knows only the entry queues. */
+#define NEEDS_ATTENTION(t) (asleep[t] == IN_ENTRY_QUEUE && FREE)
+#else
+/* make_round() and needs_attention() */
+#define NEEDS_ATTENTION(t) (asleep[t] && (!(state[t] & PARKED) || holder == dead || \
+	(state[t] & ENTERING -> !holder : (!holder && torn) || (state[dead] & NOTIFY_ONE))))
+#endif
+
 #ifdef DEATH
 proctype death()
 {
@@ -434,12 +493,14 @@ proctype death()
 	:: atomic { select(t : 1 .. NOTIFIER) };
 		d_step { dead = t; asleep[dead] = 0; t = 0 }
 #ifdef MODULE
-		d_step { /* ml_monitors_alert() */
+		d_step { /* ml_alert() */
+			for (i : 1 .. WAITERS) {
+				untold[i] = true
+			};
 			find_oldest(asleep[i] == IN_ENTRY_QUEUE);
-			asleep[t] = 0;
+			alarm();
 			find_oldest(asleep[i] == IN_WAIT_SET);
-			asleep[t] = 0;
-			t = 0
+			alarm()
 		}
 #endif
 	:: skip
@@ -447,13 +508,20 @@ proctype death()
 }
 #endif
 
-/* Whenever nothing moves and no timeout is left, each live thread is done or rightly waits. */
+/* Whenever nothing moves and no watch finds anything, each live thread is done or rightly waits. */
 init
 {
-	byte t;
+	byte t, alarms;
 
 	atomic {
 		for (t : 1 .. WAITERS) {
+#ifdef ASLEEP
+			last_ticket = t;
+			ticket[t] = t;
+			state[t] = WAITING | PARKED;
+			asleep[t] = IN_WAIT_SET;
+			in_time[t] = true;
+#endif
 			run waiter(t)
 		};
 		run notifier(NOTIFIER); /* so far, each one's _pid is its slot */
@@ -467,9 +535,9 @@ init
 	};
 	do
 	:: atomic { timeout ->
-		d_step { find_oldest(dead && asleep[i] && timeouts[i] < TIMEOUTS) };
+		d_step { find_oldest(dead && NEEDS_ATTENTION(i)) };
 		if
-		:: t -> timeouts[t]++; asleep[t] = 0; t = 0
+		:: t -> alarms++; assert(alarms <= 2 * WAITERS); alarm() /* or it is in vain for ever */
 		:: else -> break
 		fi }
 	od;
