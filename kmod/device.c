@@ -111,7 +111,9 @@ static int do_wake(struct ml_member *member, struct marklock_wake *args, void __
 	if (err)
 		return err;
 
-	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : MARKLOCK_ANSWER | !!args->thread;
+	if (copy_to_user(argp, args, sizeof(*args)))
+		return -EFAULT;
+	return MARKLOCK_ANSWER | (args->thread ? 1 : 0);
 }
 
 static int do_notify(struct ml_member *member, struct marklock_notify *args, void __user *argp)

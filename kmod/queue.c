@@ -227,8 +227,10 @@ void ml_queue_add(struct ml_queue *queue, struct ml_member *member, struct ml_pl
 /* Note that the queued @member is no longer asleep. It keeps its place. */
 void ml_queue_rouse(struct ml_member *member)
 {
-	if (member->asleep)
-		ml_queue_add(member->queue, member, member->place, false);
+	if (!member->asleep)
+		return;
+	queue_unlink(member);
+	queue_link(member->queue, member, false);
 }
 
 static void queue_leave(struct ml_member *member)

@@ -229,6 +229,8 @@ static inline bool is_parked(__u64 thread)
 /* Put the slot of @thread in the enter or wait of @args, and complete those. */
 static inline struct marklock_park begin_blocking(__u64 thread, struct marklock_park args)
 {
+	slot(thread)->lock = args.lock;
+	slot(thread)->set = args.set;
 	slot(thread)->ticket = args.ticket;
 	args.domain = domain;
 	args.state = set_state(thread, args.state			       ?:

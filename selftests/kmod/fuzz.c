@@ -111,9 +111,9 @@ static void fill_park(struct worker *w, __u64 id, struct marklock_park *args)
 				      MARKLOCK_PARK_NO_QUEUE };
 	__u32 state = below(w, 2) ? CONTENDING : IDLING;
 
-	args->lock = PLACE(w);
+	args->lock = slot(id)->lock = PLACE(w);
 	args->flags = state == IDLING ? MARKLOCK_PARK_WAIT : 0;
-	args->set = args->flags ? PLACE(w) : 0;
+	args->set = slot(id)->set = args->flags ? PLACE(w) : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(rare); i++)
 		args->flags |= below(w, 6) ? 0 : rare[i];
 	args->ticket = slot(id)->ticket = below(w, 8);

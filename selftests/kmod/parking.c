@@ -46,7 +46,7 @@ static int park_in_time_namespace(const char *offsets)
 		require(attach(memory, SELF) == (long)domain);
 		time_out();
 		forever = timed_park(INT64_MAX);
-		forever.lock = OTHER_LOCK;
+		forever.lock = slot(SELF)->lock = OTHER_LOCK;
 		_exit(park(forever));
 	}
 	/* Seeing it asleep shows that the last deadline did not overflow into the past. */

@@ -108,6 +108,17 @@ TEST(wake_drops_those_whose_slots_disagree)
 	EXPECT_EQ(0, contenders_at(LOCK));
 }
 
+TEST(slot_that_names_another_queue_is_stale)
+{
+	open_domain();
+	contender(2, LOCK, 1);
+	waiter(3, LOCK, SET, 2);
+	slot(2)->lock = slot(3)->set = OTHER_LOCK;
+	EXPECT_EQ(0, wake(LOCK));
+	EXPECT_EQ(0, notify(0));
+	EXPECT_EQ(0, contenders_at(LOCK) + waiters_at(SET));
+}
+
 static struct marklock_park contends(__u64 id)
 {
 	return entering(LOCK, id, 0);
