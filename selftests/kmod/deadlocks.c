@@ -30,12 +30,18 @@ VARIANT(processes_thin, true, MARKLOCK_THIN);
 VARIANT(threads_biased, false, MARKLOCK_BIASED);
 VARIANT(threads_inflated, false, MARKLOCK_INFLATED);
 
+static void linger(int number __attribute__((unused)))
+{
+	pause();
+}
+
 /* Each actor holds its own lock, and all but the ring's last are entering the next one's. */
 FIXTURE_SETUP(ring)
 {
 	marklock_t *locks;
 
 	AWAIT(module_is_idle());
+	ASSERT_NE(SIG_ERR, signal(SIGWINCH, linger));
 	self->region = arena_open(variant->shared, (RING + 1) * sizeof(*locks), &locks);
 	for (int i = 0; i <= RING; i++) {
 		self->locks[i] = &locks[i];
@@ -70,16 +76,19 @@ static bool is_behind(pid_t tid, pid_t holder)
 
 TEST_F(ring, cycle_without_those_stuck_behind_it)
 {
-	long timeouts = module_stat("timeouts");
+	pid_t tid = actor_tid(self->actors[1]);
 
 	block(self->actors[RING - 1], marklock_enter, self->locks[0]);
 	block(self->actors[RING], marklock_enter, self->locks[1]);
 
-	/* A recheck takes a thread out of its queue, and not out of the deadlock. */
-	do {
-		ASSERT_TRUE(reads(DEADLOCKS, "deadlock threads=3\n*"));
-		ASSERT_EQ(RING + 1, count_in(read_whole(DEADLOCKS), "\n"));
-	} while (module_stat("timeouts") < timeouts + 2L * RING);
+	AWAIT(module_stat("monitors") == RING);
+	ASSERT_TRUE(reads(DEADLOCKS, "deadlock threads=3\n*"));
+
+	/* A signal handler takes a thread out of the module, and not out of the deadlock. */
+	ASSERT_EQ(0, syscall(SYS_tgkill, variant->shared ? tid : getpid(), tid, SIGWINCH));
+	AWAIT(module_stat("monitors") == RING - 1);
+	ASSERT_TRUE(reads(DEADLOCKS, "deadlock threads=3\n*"));
+	ASSERT_EQ(RING + 1, count_in(read_whole(DEADLOCKS), "\n"));
 	for (int i = 0; i < RING; i++)
 		EXPECT_TRUE(is_behind(actor_tid(self->actors[i]),
 				      actor_tid(self->actors[(i + 1) % RING])));
