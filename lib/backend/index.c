@@ -50,15 +50,12 @@ bool ml_index_enqueue(struct ml_member *me, const struct ml_sleep *sleep)
 		return false;
 
 	joins = ml_sleep_undisturbed(me, sleep);
-	if (joins) {
-		if (load_relaxed(&slot->node.bucket))
-			ml_list_remove(&lists, slot);
-		slot->node.queue = key + kind;
-		slot->node.lock = sleep->lock;
-		slot->node.ticket = slot->ticket;
-		slot->node.priority = slot->priority;
-		ml_list_add(&lists, slot);
-	}
+	if (joins)
+		ml_list_put(load_relaxed(&slot->node.bucket) ? &lists : NULL, &lists, slot,
+			    (struct marklock_node){ .queue = key + kind,
+						    .lock = sleep->lock,
+						    .ticket = slot->ticket,
+						    .priority = slot->priority });
 	ml_lists_unlock(&lists);
 	return joins;
 }
@@ -169,7 +166,10 @@ static bool notify_one(struct ml_member *me, struct marklock_notify *request, st
 	if (ml_occupant(me->domain, slot))
 		state = end_wait(request, slot, to);
 	if (state & MARKLOCK_STATE_PARKED) {
-		ml_list_move(from, to, slot, lock + MARKLOCK_QUEUE_ENTRY);
+		struct marklock_node place = slot->node;
+
+		place.queue = lock + MARKLOCK_QUEUE_ENTRY;
+		ml_list_put(from, to, slot, place);
 		request->moved += held;
 		wakes->has_lock |= !held;
 		wakes->lock = held ? wakes->lock : lock;

@@ -104,15 +104,6 @@ static void count(struct ml_lists *lists, const struct marklock_node *node, int 
 	store_relaxed(sleepers, load_relaxed(sleepers) + (u32)change);
 }
 
-/* Queue @slot, whose node is filled in and in no list. */
-void ml_list_add(struct ml_lists *lists, struct marklock_slot *slot)
-{
-	count(lists, &slot->node, 1);
-	/* After the rest of the node, for rebuild(). */
-	store_release(&slot->node.bucket, bucket_number(lists));
-	link_node(lists, slot);
-}
-
 static void unlink_node(struct ml_lists *lists, const struct marklock_slot *slot)
 {
 	u16 number = (u16)ml_slot_number(lists->domain, slot);
@@ -137,12 +128,25 @@ void ml_list_remove(struct ml_lists *lists, struct marklock_slot *slot)
 	store_release(&slot->node.bucket, 0);
 }
 
-/* Move @slot to @queue. Its thread never finds the node free on the way. */
-void ml_list_move(struct ml_lists *from, struct ml_lists *to, struct marklock_slot *slot, u64 queue)
+/*
+ * Give @slot the queue, lock, ticket and priority of @place, in @to. It leaves @from, unless that is
+ * NULL. Its thread never finds the node free on the way, and no waker finds a count without it.
+ */
+void ml_list_put(struct ml_lists *from, struct ml_lists *to, struct marklock_slot *slot,
+		 struct marklock_node place)
 {
-	unlink_node(from, slot);
-	slot->node.queue = queue;
-	ml_list_add(to, slot);
+	struct marklock_node *node = &slot->node;
+
+	count(to, &place, 1);
+	if (from)
+		unlink_node(from, slot);
+	node->queue = place.queue;
+	node->lock = place.lock;
+	node->ticket = place.ticket;
+	node->priority = place.priority;
+	/* After the rest of the node, for rebuild(). */
+	store_release(&node->bucket, bucket_number(to));
+	link_node(to, slot);
 }
 
 static void rebuild(struct ml_lists *lists)

@@ -19,9 +19,8 @@ bool ml_lists_lock(struct ml_lists *lists, struct ml_member *me, u32 bucket);
 void ml_lists_unlock(struct ml_lists *lists);
 struct marklock_slot *ml_list_first(struct ml_lists *lists, u64 queue);
 struct marklock_slot *ml_list_next(struct ml_lists *lists, const struct marklock_slot *slot);
-void ml_list_add(struct ml_lists *lists, struct marklock_slot *slot);
-void ml_list_move(struct ml_lists *from, struct ml_lists *to, struct marklock_slot *slot,
-		  u64 queue);
+void ml_list_put(struct ml_lists *from, struct ml_lists *to, struct marklock_slot *slot,
+		 struct marklock_node place);
 void ml_list_remove(struct ml_lists *lists, struct marklock_slot *slot);
 
 #endif /* ML_LIST_H */
