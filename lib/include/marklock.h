@@ -242,7 +242,10 @@ struct marklock_claim {
 	uint64_t word;	  /* 0 if it cannot be read */
 	char name[56];
 	char class_name[232];
-	uint64_t reserved[4];
+
+	uint32_t priority; /* of a contender or waiter: its real-time one, or a lent one; or 0 */
+	bool lends;	   /* a live contender lends that priority to the holder */
+	uint64_t reserved[3];
 };
 
 typedef int (*marklock_visit_t)(const struct marklock_claim *claim, void *arg);

@@ -60,6 +60,7 @@ static int report(const struct survey *survey, u32 thread, u64 offset, bool by_b
 		claim->address = ml_slot_address(domain, ml_slot(domain, thread), offset);
 	else
 		claim->blocked_ns = 0;
+	claim->lends &= claim->thread.alive;
 
 	if (readable(domain, offset))
 		word = claim->word = load_relaxed((u64 *)ml_address(domain, offset));
@@ -113,6 +114,8 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 			      .role = at.state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
 									  MARKLOCK_CONTENDER,
 			      .ticket = at.ticket,
+			      .priority = load_relaxed(&slot->priority),
+			      .lends = load_relaxed(&slot->borrower),
 			      .blocked_ns = since && since < survey->now ? survey->now - since : 0,
 		      });
 }

@@ -31,6 +31,25 @@ who_asks_the_module() {
 	[[ ! -s $tmp/err ]]
 }
 
+# usage: shows_the_loan [PATH]
+shows_the_loan() {
+	marklock who "$@" >"$tmp/out" &&
+		grep -q "tid $first_tid .*, lends priority 20 to the holder$" "$tmp/out" &&
+		marklock who --json "$@" >"$tmp/out" &&
+		json_is '.locks[0].contenders[0] | .priority == 20 and .lends' &&
+		json_is '.locks[1].waiters[0] | .priority == 20 and (has("lends") | not)'
+}
+
+who_shows_who_lends_a_priority() {
+	# shellcheck disable=SC2034 # for plant
+	local region under=(chrt --fifo 20)
+
+	region=$(new_path)
+	plant stopped "$region"
+	eventually shows_the_loan
+	eventually shows_the_loan "$region"
+}
+
 who_shows_one_processs_private_locks() {
 	plant chain
 	plant stopped
@@ -114,7 +133,7 @@ stats_count_what_was_planted() {
 	done < <(grep -v '^#' "$tmp/out")
 }
 
-tap_run who_finds_a_hold_by_bias_in_a_file who_asks_the_module \
+tap_run who_finds_a_hold_by_bias_in_a_file who_asks_the_module who_shows_who_lends_a_priority \
 	who_shows_one_processs_private_locks another_user_is_told_what_is_hidden \
 	who_reads_a_region_whose_users_are_all_stopped_then_all_dead the_module_finds_deadlocks \
 	hostile_names_stay_text top_ranks_the_hot_lock_above_waiters stats_count_what_was_planted

@@ -51,6 +51,9 @@ void format_state(FILE *out, const struct claim *claim)
 	text_put(out, claim->state);
 	if (claim->blocked_ns)
 		fprintf(out, ", blocked for %s", duration_text(claim->blocked_ns).text);
+	if (claim->priority)
+		fprintf(out, claim->lends ? ", lends priority %u to the holder" : ", priority %u",
+			claim->priority);
 	if (claim->depth > 1)
 		fprintf(out, ", depth %u", claim->depth);
 }
@@ -78,6 +81,10 @@ json_t *claim_json(const struct claim *claim)
 	if (claim->role != MARKLOCK_HOLDER)
 		json_object_set_new(json, "blocked_ns",
 				    json_integer((json_int_t)claim->blocked_ns));
+	if (claim->priority)
+		json_object_set_new(json, "priority", json_integer(claim->priority));
+	if (claim->lends)
+		json_object_set_new(json, "lends", json_true());
 	if (claim->depth)
 		json_object_set_new(json, "depth", json_integer(claim->depth));
 	if (claim->own_ids)

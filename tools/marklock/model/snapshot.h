@@ -16,6 +16,8 @@ struct claim {
 	char command[16];
 	char state[16]; /* running, sleeping, stopped, dead, or else alive */
 	uint64_t blocked_ns;
+	unsigned int priority; /* in its queue: a real-time one, or 0 */
+	bool lends;	       /* that priority, to the holder */
 
 	/* Only a region's file has these. */
 	bool own_ids; /* @pid and @tid are as the thread saw them, perhaps in another namespace */

@@ -29,6 +29,8 @@ static int add_claim(const struct marklock_claim *found, void *arg)
 		.pid = found->thread.pid,
 		.tid = found->thread.tid,
 		.blocked_ns = found->blocked_ns,
+		.priority = found->priority,
+		.lends = found->lends,
 		.own_ids = true,
 		.depth = found->depth,
 		.identity = found->thread.thread,

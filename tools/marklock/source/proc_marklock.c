@@ -164,6 +164,8 @@ static struct claim claim_of(const struct record *record, enum marklock_role rol
 		.pid = (pid_t)number_of(record, "pid"),
 		.tid = (pid_t)number_of(record, "tid"),
 		.blocked_ns = number_of(record, "blocked_ns"),
+		.priority = (unsigned int)number_of(record, "priority"),
+		.lends = number_of(record, "lends"),
 	};
 
 	snprintf(claim.command, sizeof(claim.command), "%s", text_of(record, "comm", ""));
