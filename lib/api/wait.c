@@ -85,6 +85,8 @@ static enum marklock_wakeup park_waiter(struct ml_wait *w, u32 state, u64 left)
 	u32 flags = MARKLOCK_STATE_PARKED;
 	enum marklock_wakeup wakeup;
 
+	ml_loan_alarms(op->me, &sleep);
+	ml_priority_refresh(op->me);
 	/* No exit would wake a waiter that has no lock, and one with a priority has to lend it. */
 	if (!op->lock || load_relaxed(&op->me->slot->priority))
 		flags |= MARKLOCK_STATE_PROMPT;
@@ -134,7 +136,6 @@ static enum ml_outcome await_notify(struct ml_wait *w)
 			continue;
 		}
 
-		ml_priority_refresh(op->me);
 		if (op->me->domain->recovers_from_death) {
 			enum ml_outcome outcome = watch_lock(w, alarmed ? ML_CHECK_KERNEL :
 									  ML_CHECK_NONE);

@@ -24,6 +24,7 @@ struct ml_sleep {
 	bool nap;	/* it stays out of the queues, and only unpark() wakes it */
 	bool watched;	/* the process looks now and then whether it has been stranded */
 	bool lends;	/* it is on the futex of ml_lend_offer(), and not in the back end */
+	bool keeps_cell; /* so that other contenders see it on its way from a wake-up */
 	bool cancellable;
 
 	/* For the futex back end. */

@@ -219,6 +219,7 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		if (outcome == ML_BUSY)
 			outcome = ml_sleep_in_queue(&c);
 	}
+	op->last_try = true;
 	if (outcome == ML_BUSY)
 		outcome = attempt(op, ML_CHECK_LIVENESS);
 	if (outcome == ML_BUSY)

@@ -12,6 +12,7 @@ struct contention {
 	u64 successor_since; /* 0 until it has been the successor */
 	u64 armed;	     /* the word for whose hold it has last requested a wake-up */
 	bool unsure;	     /* whether that request has been seen */
+	bool loan_refused;   /* as in a deadlock, which may end: it tries again later */
 	bool insists;	     /* it has lent its priority, and the lock is to be left for it */
 	bool woken; /* and so responsible for the sleepers, until it has requested a wake-up again */
 	bool deferred; /* it comes from a wait, and leaves the lock to threads that are using it */

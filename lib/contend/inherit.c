@@ -22,27 +22,6 @@ static u32 boosted_to(const struct ml_member *member)
 			    MARKLOCK_PRIORITY_MAX);
 }
 
-/* Read the caller's own priority, which can change at any time. It is about to join a queue. */
-void ml_priority_refresh(struct ml_member *me)
-{
-	struct ml_policy *policy = &me->thread->policy;
-	u32 priority = ml_priority(0);
-
-	/* SCHED_DEADLINE has no number, and runs before any. */
-	if (!priority && policy->realtime && ml_scheduling().realtime)
-		priority = MARKLOCK_PRIORITY_MAX;
-	policy->realtime = priority;
-	policy->priority = priority;
-	policy->priority_known = true;
-	priority = priority > boosted_to(me) ? priority : boosted_to(me);
-	if (load_relaxed(&me->slot->priority) == priority)
-		return;
-	store_relaxed(&me->slot->priority, priority);
-	/* A waiter that the back end has already is queued again, in its new place. */
-	if (load_relaxed(&me->slot->state) & MARKLOCK_STATE_WAITING)
-		ml_register(me->domain, me->slot, me->slot->set);
-}
-
 /* The caller in one of the other domains where it has lately locked, or NULL. */
 static const struct ml_member *other_member(const struct ml_member *me, u32 view)
 {
@@ -54,7 +33,7 @@ static const struct ml_member *other_member(const struct ml_member *me, u32 view
 	return member;
 }
 
-/* Make a loan to the caller in another domain end @sleep. Call it before ml_loan_begin(). */
+/* Make a loan to the caller in another domain end @sleep. Call it before reading loans. */
 void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep)
 {
 	u32 count = 0;
@@ -87,6 +66,34 @@ u32 ml_borrowed(const struct ml_member *me)
 	return highest;
 }
 
+/* Read the caller's own priority, which can change at any time. It is about to join a queue. */
+void ml_priority_refresh(struct ml_member *me)
+{
+	struct ml_policy *policy = &me->thread->policy;
+	u32 priority = ml_priority(0), boost = ml_borrowed(me);
+
+	/* SCHED_DEADLINE has no number, and runs before any. */
+	if (!priority && policy->realtime && ml_scheduling().realtime)
+		priority = MARKLOCK_PRIORITY_MAX;
+	policy->realtime = priority;
+	policy->priority = priority;
+	policy->priority_known = true;
+	priority = priority > boost ? priority : boost;
+	if (load_relaxed(&me->slot->priority) == priority)
+		return;
+	store_relaxed(&me->slot->priority, priority);
+	/* A waiter that the back end has already is queued again, in its new place. */
+	if (load_relaxed(&me->slot->state) & MARKLOCK_STATE_WAITING)
+		ml_register(me->domain, me->slot, me->slot->set);
+}
+
+/* A holder may lower its own priority at any time, so one lender stands by for all its equals. */
+static bool needs_no_loan(const struct marklock_slot *holder, pid_t tid, u32 priority)
+{
+	return (load_relaxed(&holder->boosts) & ML_BOOST_PRIORITY) >= priority &&
+	       ml_priority(tid) >= priority;
+}
+
 /*
  * Lend the caller's priority to the holder in op->seen, if that could help. True if the caller now has
  * to request a wake-up, sleep as a lender, and call ml_lend_withdraw().
@@ -113,7 +120,8 @@ bool ml_loan_begin(struct ml_op *op)
 	    (me->domain->region && !me->slot->process.pid_ns) || !ml_alive(me->domain, holder))
 		return false;
 	/* A boost can still grow while the caller sleeps, so that is passed on in any case. */
-	if ((!boost && ml_priority(tid) >= policy->priority) || !ml_may_call(ML_CALL_FUTEX_PI))
+	if ((!boost && needs_no_loan(slot, tid, policy->priority)) ||
+	    !ml_may_call(ML_CALL_FUTEX_PI))
 		return false;
 	/* The holder's exit does not look for lenders in the back end's queue. */
 	ml_register(me->domain, me->slot, op->offset);

@@ -99,7 +99,7 @@ static bool enqueue(struct ml_member *me, struct ml_sleep *sleep)
 	const struct ml_backend *backend = me->domain->backend;
 	u32 cell = ml_own_cell(me);
 
-	if (sleep->nap || sleep->lends || (!cell && !ml_is_stray(me)) ||
+	if (sleep->nap || sleep->lends || sleep->keeps_cell || (!cell && !ml_is_stray(me)) ||
 	    ml_domain_flagged(me->domain, ML_DOMAIN_FUTEXES))
 		return true;
 	if (cell && backend->park_enqueues) {

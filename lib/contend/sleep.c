@@ -51,7 +51,11 @@ u32 ml_become_successor(struct contention *c, u32 flags)
 	state = publish(op, MARKLOCK_STATE_SUCCESSOR | flags, &old);
 	if (!ml_behind_successor(op))
 		ml_successor_note(op->me->domain, op->offset, op->me->slot, c->now);
-	ml_unregister(op->me->domain, op->me->slot);
+	/* Those who come behind a real-time thread have to see it: see ml_contender_ahead(). */
+	if (unlikely(load_relaxed(&op->me->slot->priority)))
+		ml_register(op->me->domain, op->me->slot, op->offset);
+	else
+		ml_unregister(op->me->domain, op->me->slot);
 	return state;
 }
 
@@ -84,9 +88,11 @@ static bool request_wake(struct contention *c)
 	u32 mode = marklock_word_mode(op->seen);
 	bool again = op->seen == c->armed;
 
-	/* It was left for a successor. */
-	if (!holder)
+	/* It was left for another. Whoever takes it may know nothing of the caller, or need a loan. */
+	if (!holder) {
+		c->unsure = op->gives_way_until || load_relaxed(&op->me->slot->priority);
 		return true;
+	}
 	if (!ml_flag_holder(op, flags_for(c)))
 		return false;
 
@@ -103,11 +109,11 @@ static bool request_wake(struct contention *c)
 /* When the caller should look whether its lock has been left idle; or ML_NEVER. */
 static u64 time_to_look(const struct contention *c, u64 word)
 {
-	if (ml_word_awaits_successor(word))
+	if (ml_word_awaits_successor(word) || (c->unsure && !marklock_word_holder(word)))
 		return c->now + ML_HANDOFF_GRACE;
 	if (c->unsure || ml_other_successor(c->op->me, c->op->offset) != ML_NO_SUCCESSOR)
 		return c->now + ML_PATIENCE;
-	return ML_NEVER;
+	return c->loan_refused ? c->now + ML_WATCH_PERIOD : ML_NEVER;
 }
 
 /* Sleep until a wake-up, the deadline, or a sign that nobody is going to wake the caller. */
@@ -129,7 +135,7 @@ static enum marklock_wakeup sleep_patiently(struct contention *c, struct ml_slee
 			return wakeup;
 
 		op->seen = ml_word(op);
-		if (c->unsure || ml_word_awaits_successor(op->seen) ||
+		if (c->unsure || c->loan_refused || ml_word_awaits_successor(op->seen) ||
 		    ml_queue_stalled(op->me->domain, op->offset, op->seen))
 			return MARKLOCK_WOKE_TIMEOUT;
 		look = ML_NEVER;
@@ -152,11 +158,14 @@ static enum marklock_wakeup arm_and_sleep(struct contention *c, struct ml_sleep 
 	enum marklock_wakeup wakeup = MARKLOCK_WOKE_CHANGED;
 	struct ml_op *op = c->op;
 
+	c->loan_refused = op->me->thread->policy.loan_refused;
 	/* This comes before the request, which makes the holder's exit see it. */
 	sleep->lends = ml_loan_begin(op);
 	if (load_relaxed(&op->me->slot->priority))
 		ml_wake_urgently(op->me->domain, op->offset);
 	c->insists |= sleep->lends;
+	sleep->keeps_cell = load_relaxed(&op->me->slot->priority) &&
+			    (c->insists || op->gives_way_until);
 	c->unsure = false;
 
 	if (request_wake(c)) {

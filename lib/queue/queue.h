@@ -117,6 +117,13 @@ static inline struct marklock_bound ml_place_of(const struct ml_queued *at)
 	};
 }
 
+/* A hint: whether the caller, or another contender of @lock, is a real-time thread. */
+static inline bool ml_order_matters(const struct ml_member *me, u64 lock)
+{
+	return load_relaxed(&me->slot->priority) ||
+	       load_relaxed(&ml_bucket(me->domain, lock)->urgent);
+}
+
 /* Make @at the @first if it goes before that one. */
 static inline void ml_keep_first(struct ml_queued *first, const struct ml_queued *at)
 {
@@ -158,6 +165,7 @@ void ml_successor_note(const struct ml_domain *domain, u64 lock, const struct ma
 		       u64 now);
 void ml_successor_dismiss(struct ml_member *me, u64 lock);
 void ml_wake(struct ml_member *me, u64 lock, enum ml_urge urge);
+struct ml_queued ml_contender_ahead(struct ml_member *me, u64 lock);
 void ml_wake_urgently(const struct ml_domain *domain, u64 lock);
 void ml_kick(struct ml_member *me, struct marklock_slot *slot);
 void ml_poke(struct ml_member *me, struct marklock_slot *slot);

@@ -99,6 +99,48 @@ static struct marklock_slot *wake_first(struct ml_member *me, u64 lock)
 	}
 }
 
+/*
+ * The first real-time contender of @lock that goes before the caller; no slot if there is none. If it
+ * is in the back end's queue, it is woken.
+ */
+struct ml_queued ml_contender_ahead(struct ml_member *me, u64 lock)
+{
+	const struct ml_queued own = { .slot = me->slot, .ticket = me->slot->ticket };
+	struct ml_wake_request request = { .lock = lock, .before = ml_place_of(&own) };
+	bool strays = ml_reach_for(me->domain, lock) == ML_EVERYBODY;
+	struct ml_queued first = { .slot = NULL };
+
+	if (!request.before.priority)
+		request.before = (struct marklock_bound){ .ticket = UINT64_MAX, .priority = 1 };
+	ml_for_each_within(scan, me->domain, me, lock, strays ? ML_EVERYBODY : ML_NEARBY) {
+		if (scan.at.slot == me->slot || !(scan.at.state & MARKLOCK_STATE_ENTERING) ||
+		    scan.at.lock != lock ||
+		    !ml_goes_before(ml_place_of(&scan.at).priority, scan.at.ticket, request.before))
+			continue;
+		first = scan.at;
+		request.before = ml_place_of(&first);
+	}
+	if (first.slot ||
+	    !load_relaxed(&ml_bucket(me->domain, lock)->sleepers[MARKLOCK_QUEUE_ENTRY]))
+		return first;
+
+	if (me->domain->backend->wake(me, &request) == ML_CHOSE) {
+		ml_successor_note(me->domain, lock, request.woken, ml_now());
+		ml_queue_read(request.woken, &first);
+	}
+	return first;
+}
+
+/* Whether a real-time contender of @lock is outside the back end's queue, as a lender is. */
+static bool real_time_awake(struct ml_member *me, u64 lock)
+{
+	ml_for_each_within(scan, me->domain, me, lock, ml_reach_for(me->domain, lock)) {
+		if ((scan.at.state & MARKLOCK_STATE_ENTERING) && ml_place_of(&scan.at).priority)
+			return true;
+	}
+	return false;
+}
+
 /* Give back the priorities that contenders of @lock have lent to the caller. */
 static void end_loans(struct ml_member *me, u64 lock)
 {
@@ -118,7 +160,8 @@ void ml_wake(struct ml_member *me, u64 lock, enum ml_urge urge)
 
 		if (woken)
 			ml_successor_note(me->domain, lock, woken, ml_now());
-		if (unlikely(load_relaxed(urgent)) && !(woken && load_relaxed(&woken->priority)))
+		if (unlikely(load_relaxed(urgent)) && !(woken && load_relaxed(&woken->priority)) &&
+		    !real_time_awake(me, lock))
 			store_relaxed(urgent, 0);
 	}
 	if (unlikely(load_relaxed(&me->slot->boosts)))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Taking a lock without waiting for it. The caller has a record of KIND_RESERVED. */
 #include "base/settings.h"
+#include "base/tuning.h"
 #include "queue/queue.h"
 #include "state/bias.h"
 #include "state/probes.h"
@@ -24,6 +25,29 @@ static bool may_take_handoff(struct ml_op *op)
 	return op->may_take_handoff ||
 	       !ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) ||
 	       (load_relaxed(&op->me->slot->priority) && outranks_contenders(op));
+}
+
+/*
+ * Whether a caller from the queue should leave the free @word to a real-time contender. An exit wakes
+ * all its lenders, and they would otherwise race. One that makes no move for a moment is passed over.
+ */
+static bool gives_way(struct ml_op *op, u64 word)
+{
+	struct ml_queued ahead;
+
+	if (ml_word_biasable(word) || marklock_word_holder(word) || op->last_try ||
+	    !(load_relaxed(&op->me->slot->state) & MARKLOCK_STATE_ENTERING))
+		return false;
+	ahead = ml_contender_ahead(op->me, op->offset);
+	if (!ahead.slot) {
+		op->may_take_handoff |= load_relaxed(&op->me->slot->priority);
+		return false;
+	}
+	if (op->gives_way_to != (ahead.ticket << 32 | ahead.state)) {
+		op->gives_way_to = ahead.ticket << 32 | ahead.state;
+		op->gives_way_until = ml_now() + ML_HANDOFF_GRACE;
+	}
+	return ml_now() < op->gives_way_until;
 }
 
 /*
@@ -64,14 +88,15 @@ enum ml_outcome ml_take(struct ml_op *op, u64 word)
 	bool spilled = ml_record_spilled(op->me->slot, op->record);
 	u64 next = ml_word_acquired(word, hold_for(op, word, spilled));
 
-	if (ml_word_inflated(word)) {
-		if (unlikely(marklock_word_mode(word) == MARKLOCK_MODE_UNRECOVERABLE))
-			return ml_fail(ML_UNRECOVERABLE,
-				       "the lock at %p was left inconsistent after its holder died",
-				       (void *)op->lock);
-		if (unlikely(word & MARKLOCK_HANDOFF) && !may_take_handoff(op))
-			return ML_BUSY;
-	}
+	if (ml_word_inflated(word) &&
+	    unlikely(marklock_word_mode(word) == MARKLOCK_MODE_UNRECOVERABLE))
+		return ml_fail(ML_UNRECOVERABLE,
+			       "the lock at %p was left inconsistent after its holder died",
+			       (void *)op->lock);
+	if (op->queued && unlikely(ml_order_matters(op->me, op->offset)) && gives_way(op, word))
+		return ML_BUSY;
+	if (ml_word_inflated(word) && unlikely(word & MARKLOCK_HANDOFF) && !may_take_handoff(op))
+		return ML_BUSY;
 
 	record_hold(op, spilled, word, next);
 	if (!ml_word_swap(op->lock, word, next)) {

@@ -45,11 +45,14 @@ struct ml_op {
 	struct marklock_record *record; /* the caller's, if it has one */
 	u64 seen;			/* the word that made the last attempt fail */
 	u64 gives_up;			/* when a contender with a deadline will; otherwise 0 */
-	uintptr_t site;			/* of the call: locks with no class take theirs from it */
+	u64 gives_way_to;    /* the contender to which it leaves a free lock, in one state; */
+	u64 gives_way_until; /* and for how long, or 0 */
+	uintptr_t site;	     /* of the call: locks with no class take theirs from it */
 	enum ml_holder_check check;
 	bool counted;	       /* towards its class's bulk operations */
 	bool contended;	       /* it has found the lock busy, and so takes no bias */
 	bool queued;	       /* its slot is in the lock's entry queue, or in a wait set */
+	bool last_try;	       /* its deadline has passed */
 	bool may_take_handoff; /* it was woken for the lock, or its successor has stalled */
 };
 
