@@ -8,11 +8,11 @@ PRODUCTS += checked
 
 # These run on the library as it is installed. They count or step through its instructions, or
 # scribble on a region's tables, which then break the invariants by design.
-UNCHECKED := fast_path every_instruction format1 forward open_and_close region_file
+UNCHECKED := buckets fast_path every_instruction format1 forward open_and_close region_file
 CHECKED_PROGS := $(filter-out $(UNCHECKED:%=$(BUILD)/selftests/%), \
 	$(TEST_C_PROGS) $(TEST_CXX_PROGS) $(REPLAY))
 
-SANITIZED := $(filter-out lib/forward,$(SANITIZED))
+SANITIZED := $(filter-out lib/buckets lib/forward,$(SANITIZED))
 
 $(CHECKED_OBJS): $(BUILD)/obj/checked/%.o: %.c | need-build
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) -DML_CHECKED $(ML_CFLAGS) -fPIC -fvisibility=hidden \

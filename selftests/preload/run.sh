@@ -37,6 +37,10 @@ thousands_of_sleepers_leave_the_cpus_idle() {
 	marklock run -- "$PROGRAMS-planted" crowd
 }
 
+idle_waiters_never_wake() {
+	marklock run -- "$PROGRAMS-sleepers" -t idle_waiters_never_wake
+}
+
 another_processs_signal_hides_no_waiter() {
 	timeout 60 marklock run -- "$PROGRAMS-planted" stray-signal
 }
@@ -199,6 +203,7 @@ tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_n
 	behaves_when_classes_change_at_once behaves_with_no_slots \
 	behaves_with_slots_for_only_some_threads \
 	a_bad_back_end_never_runs_unlocked thousands_of_sleepers_leave_the_cpus_idle \
+	idle_waiters_never_wake \
 	another_processs_signal_hides_no_waiter sqlite_agrees memcached_agrees sysbench_agrees \
 	stress_ng_agrees xz_agrees status_and_arguments_pass_through signals_pass_through \
 	other_preloads_stay a_static_program_gets_a_remark the_report_names_the_mutex_and_its_site \

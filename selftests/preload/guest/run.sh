@@ -38,7 +38,13 @@ so_is_a_thread_that_locks_twice() {
 	deadlocks relock 1
 }
 
-tap_run behaves_when_preloaded sqlite_agrees a_deadlock_of_std_mutexes_is_found \
+sleepers_are_idle_and_go_by_priority() {
+	marklock run -- "$PROGRAMS-sleepers"
+	MARKLOCK_BACKEND=futex marklock run -- "$PROGRAMS-sleepers"
+}
+
+tap_run sleepers_are_idle_and_go_by_priority \
+	behaves_when_preloaded sqlite_agrees a_deadlock_of_std_mutexes_is_found \
 	so_is_one_of_holds_without_records so_is_a_thread_that_locks_twice \
 	survives_seccomp_filters survives_the_reuse_of_its_descriptors \
 	leaves_closed_standard_descriptors_closed outlives_the_main_thread \
