@@ -19,11 +19,13 @@
  *	UNLOCKED	thread 1 leaves first, and then calls marklock_cond_notify()
  *	TIMED=t		waiter t has a deadline
  *	STOPPED=t	thread t may be stopped for good while it sleeps
+ *	REQUEUE=t	the priority of waiter t changes once, though not its place
  *	BUSY		ml_lists_lock() may give up
  *
  * Broken variants:
  *	CELL_FIRST	a sleeper clears its cell before it is counted
  *	COUNT_FIRST	a waker reads the count before the cells
+ *	COUNT_DIPS	ml_index_enqueue() takes an old entry off the count before it adds the new one
  *	NO_STRAYS	ml_reach_for() ignores strays
  *	NO_PASS_OVER	a thread that is not asleep counts as the successor
  *	TRUST_QUEUE	a notify takes a stale entry for a waiter
@@ -43,6 +45,9 @@
 #endif
 #ifndef STOPPED
 #define STOPPED 0
+#endif
+#ifndef REQUEUE
+#define REQUEUE 0
 #endif
 #define SLOTS (THREADS + 1)
 
@@ -138,16 +143,21 @@ inline queue_if_unchanged()
 	kind = 0
 }
 
-/* ml_park() in the module, up to the sleep. A stray has first joined with NO_SLEEP. */
+/* ml_enqueue(), by a PARK with NO_SLEEP. */
+inline enqueue()
+{
+	d_step { !locked -> queue_if_unchanged() };
+	if
+	:: own_unchanged[me] -> d_step { unregister() }
+	:: else
+	fi
+}
+
+/* enqueue() in park.c, and ml_park() in the module up to the sleep. */
 inline join()
 {
 	if
-	:: registered[me] == STRAY ->
-		d_step { !locked -> queue_if_unchanged() };
-		if
-		:: own_unchanged[me] -> d_step { unregister() }
-		:: else
-		fi
+	:: registered[me] == STRAY -> enqueue()
 	:: else
 	fi;
 #ifdef CELL_FIRST
@@ -198,27 +208,38 @@ inline give_verdict(s)
 
 #define MAY_STOP (parked[me] && !locked)
 #else
-/* enqueue() in park.c, ml_index_enqueue(), and the futex call. */
-inline join()
+/* ml_enqueue() and ml_index_enqueue() */
+inline enqueue()
 {
 	if
-	:: !registered[me]
 #ifdef BUSY
-	:: registered[me] && locked /* Its retry would only come back here. */
+	:: locked /* Its retry would only come back here. */
 #endif
-	:: d_step { registered[me] && !locked ->
+	:: d_step { !locked ->
 			ok = own_unchanged[me];
 			locked = ok;
 			kind = (ok -> OWN_KIND : 0);
 #ifdef CELL_FIRST
 			unregister();
 #endif
-			requeue(me, (ok -> 0 : queue[me])) };
+#ifdef COUNT_DIPS
+			requeue(me, (ok -> 0 : queue[me]));
+#endif
+		};
 		if
 		:: d_step { ok -> requeue(me, kind); locked = false; kind = 0; ok = false };
 			d_step { unregister() }
 		:: !ok
 		fi
+	fi
+}
+
+/* enqueue() in park.c, and the futex call. */
+inline join()
+{
+	if
+	:: registered[me] -> enqueue()
+	:: else
 	fi;
 	sleeping[me] = own_unchanged[me]
 }
@@ -564,10 +585,13 @@ proctype notifier(byte me)
 proctype thread(byte me)
 {
 	LOCALS;
-	bool timed, expired;
+	bool timed, expired, requeued;
 
 	do /* await_notify() */
 	:: !HAS(me, WAITING) -> break
+	:: d_step { HAS(me, WAITING) && me == REQUEUE && !requeued -> /* ml_priority_refresh() */
+			requeued = true;
+			enrol(me) }
 	:: d_step { HAS(me, WAITING) && expired -> set_state(me, ENTERING) }
 	:: d_step { HAS(me, WAITING) && !expired -> /* park_waiter() */
 			set_state(me, WAITING | PARKED);
@@ -575,12 +599,16 @@ proctype thread(byte me)
 			timed = me == TIMED };
 		park()
 	od;
-	atomic { timed = false; expired = false };
+	atomic { timed = false; expired = false; requeued = false };
 
 	do /* ml_contend() */
 	:: atomic { !holder -> TAKE; break }
 	:: d_step { holder -> enrol(me) }; /* ml_sleep_in_queue() and publish() */
 		d_step { set_state(me, state[me] & NOTIFIED | ENTERING | PARKED); own_unchanged[me] = true };
+		if
+		:: registered[me] == STRAY -> enqueue() /* ml_stop_straying(), unless it is real-time */
+		:: true
+		fi;
 		if
 		:: atomic { !holder -> TAKE; break }
 		:: atomic { holder -> contended = true } /* request_wake() */
@@ -609,7 +637,12 @@ init
 		run notifier(1);
 		for (t : 2 .. THREADS) {
 			if
-			:: t <= WAITERS + 1 -> state[t] = WAITING; enrol(t)
+			:: t <= WAITERS + 1 ->
+				state[t] = WAITING;
+				if /* ml_stop_straying() may have succeeded. */
+				:: cells == CELLS -> requeue(t, WAITING)
+				:: true -> enrol(t)
+				fi
 			:: else
 			fi;
 			run thread(t)
