@@ -78,7 +78,7 @@ readonly LARGE=(
 	'holds thin TIMESLICE'
 	'holds thin TIMESLICE TIMED=2'
 	'holds thin KICK=2'
-	'hangs thin TIMED=2 SILENT_TIMEOUT'
+	'hangs thin AGAIN=1 TIMED=2 SILENT_TIMEOUT'
 	'hangs thin THREADS=2 BIAS NO_HANDSHAKE'
 	'asserts thin THREADS=2 HASH WIDE_EXIT'
 	'asserts holder NO_COUNT'
