@@ -274,8 +274,9 @@ int ml_domain_add(struct ml_member *member)
 		link = order < 0 ? &parent->rb_left : &parent->rb_right;
 	}
 
+	/* Its barrier orders the id and the null links first. Pairs with ml_domain_member(). */
 	write_seqcount_begin(&domain->members_seq);
-	rb_link_node_rcu(&member->by_id, parent, link);
+	rb_link_node(&member->by_id, parent, link);
 	rb_insert_color(&member->by_id, &domain->members);
 	write_seqcount_end(&domain->members_seq);
 	domain->nr_members++;

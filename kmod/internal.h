@@ -323,6 +323,7 @@ struct ml_member *ml_domain_named(struct ml_domain *domain, u32 short_id);
 struct ml_queue *ml_queue_get(struct ml_member *member, u32 kind, const struct marklock_park *args);
 void ml_queue_put(struct ml_member *member, struct ml_queue *queue);
 struct ml_queue *ml_queue_lock_own(struct ml_member *member);
+void ml_queue_unlock_own(struct ml_queue *queue);
 bool ml_wakeups_add(struct ml_wakeups *wakeups, struct ml_member *member, int verdict);
 void ml_wakeups_flush(struct ml_wakeups *wakeups);
 

@@ -73,7 +73,7 @@ static int leave_other_queue(struct ml_access *access, const struct marklock_par
 		ml_queue_remove(member);
 		err = ml_bucket_publish(access, queue->bucket);
 	}
-	spin_unlock(&queue->bucket->lock);
+	ml_queue_unlock_own(queue);
 	return err;
 }
 
@@ -262,7 +262,7 @@ static void get_up(struct ml_access *access)
 	} else {
 		ml_queue_rouse(member);
 	}
-	spin_unlock(&queue->bucket->lock);
+	ml_queue_unlock_own(queue);
 }
 
 /* Count the caller's enter or wait in the totals of its monitor, unless it is there already. */
@@ -368,7 +368,7 @@ void ml_park_forget(struct ml_member *member)
 
 	if (queue) {
 		ml_queue_remove(member);
-		spin_unlock(&queue->bucket->lock);
+		ml_queue_unlock_own(queue);
 	}
 	ml_queue_put(member, member->wait_set);
 	ml_queue_put(member, member->monitor);

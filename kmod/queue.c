@@ -131,7 +131,10 @@ void ml_queue_put(struct ml_member *member, struct ml_queue *queue)
 	member->spare = queue;
 }
 
-/* Lock the bucket of the queue that the caller's @member is in. Returns that queue, or NULL. */
+/*
+ * Lock the bucket of the queue that the caller's @member is in. Returns that queue, for
+ * ml_queue_unlock_own(), or NULL. Sparse cannot follow that, so the pair hides the lock from it.
+ */
 struct ml_queue *ml_queue_lock_own(struct ml_member *member)
 {
 	for (;;) {
@@ -142,10 +145,18 @@ struct ml_queue *ml_queue_lock_own(struct ml_member *member)
 			return NULL;
 		/* A notify can move it meanwhile, but only to another queue that it keeps. */
 		spin_lock(&queue->bucket->lock);
-		if (READ_ONCE(member->queue) == queue)
+		if (READ_ONCE(member->queue) == queue) {
+			__release(&queue->bucket->lock);
 			return queue;
+		}
 		spin_unlock(&queue->bucket->lock);
 	}
+}
+
+void ml_queue_unlock_own(struct ml_queue *queue)
+{
+	__acquire(&queue->bucket->lock);
+	spin_unlock(&queue->bucket->lock);
 }
 
 static struct ml_member *member_at(const struct rb_node *node)

@@ -215,17 +215,23 @@ static int notify_member(struct notify *notify, struct ml_member *member, u64 no
 	return 0;
 }
 
-static void lock_pair(struct ml_bucket *a, struct ml_bucket *b)
+static void lock_pair(struct ml_bucket *a, struct ml_bucket *b) __acquires(&a->lock)
+	__acquires(&b->lock)
 {
 	spin_lock(&min(a, b)->lock);
 	if (a != b)
 		spin_lock_nested(&max(a, b)->lock, SINGLE_DEPTH_NESTING);
+	else
+		__acquire(&b->lock);
 }
 
-static void unlock_pair(struct ml_bucket *a, struct ml_bucket *b)
+static void unlock_pair(struct ml_bucket *a, struct ml_bucket *b) __releases(&a->lock)
+	__releases(&b->lock)
 {
 	if (a != b)
 		spin_unlock(&b->lock);
+	else
+		__release(&b->lock);
 	spin_unlock(&a->lock);
 }
 
