@@ -19,7 +19,7 @@
 #define MAX_POINTS 2000U
 
 static marklock_region_t *region;
-static const volatile struct marklock_header *header;
+static volatile struct marklock_header *header;
 static struct {
 	marklock_t lock;
 	marklock_cond_t cond;
@@ -46,7 +46,7 @@ static int notify_all(marklock_t *lock)
 }
 
 struct sums {
-	unsigned int waiters, strays, locked;
+	unsigned int waiters, cells, strays, locked;
 };
 
 static void find_header(void)
@@ -61,6 +61,8 @@ static struct sums bucket_sums(void)
 
 	for (unsigned int i = 0; i < MARKLOCK_BUCKETS; i++) {
 		sums.waiters += header->buckets[i].sleepers[MARKLOCK_QUEUE_WAIT];
+		for (unsigned int j = 0; j < MARKLOCK_CELLS; j++)
+			sums.cells += !!header->buckets[i].cells[j];
 		sums.strays += header->buckets[i].strays;
 		sums.locked += !!header->buckets[i].index_lock;
 	}
@@ -184,13 +186,41 @@ static int still_waits(const struct marklock_claim *claim, void *tid)
 	return claim->role == MARKLOCK_WAITER && claim->thread.tid == *(pid_t *)tid;
 }
 
-TEST(waiters_that_find_no_cell_are_notified_in_their_turn)
+static void set_index_locks(uint32_t holder)
+{
+	for (unsigned int i = 0; i < MARKLOCK_BUCKETS; i++)
+		header->buckets[i].index_lock = holder;
+}
+
+FIXTURE(no_cell){};
+
+FIXTURE_VARIANT(no_cell)
+{
+	bool strays; /* they cannot join the back end's queue instead, as its lock is taken */
+};
+
+FIXTURE_VARIANT_ADD(no_cell, queued){ false };
+FIXTURE_VARIANT_ADD(no_cell, stray){ true };
+
+FIXTURE_SETUP(no_cell)
+{
+	if (variant->strays)
+		ASSERT_EQ(0, setenv("MARKLOCK_BACKEND", "futex", true));
+	region = arena_open(true, sizeof(*arena), &arena);
+	find_header();
+	if (variant->strays)
+		set_index_locks((uint32_t)own_slot()->who.identity);
+}
+
+FIXTURE_TEARDOWN(no_cell)
+{
+}
+
+TEST_F_TIMEOUT(no_cell, awake_waiters_are_notified_in_their_turn, 200)
 {
 	struct actor *sleepers[AWAKE];
 	pid_t tids[AWAKE][2];
 
-	region = arena_open(true, sizeof(*arena), &arena);
-	find_header();
 	for (unsigned int i = 0; i < AWAKE; i++) {
 		tids[i][0] = start_stepped(wait_and_exit, true);
 		while (info_of(&arena->lock).owner.pid == tids[i][0])
@@ -201,12 +231,15 @@ TEST(waiters_that_find_no_cell_are_notified_in_their_turn)
 	}
 
 	ASSERT_EQ(0, marklock_enter(&arena->lock));
-	ASSERT_LE(AWAKE - MARKLOCK_CELLS, bucket_sums().strays);
+	ASSERT_EQ(MARKLOCK_CELLS, bucket_sums().cells);
+	ASSERT_EQ(variant->strays ? 2 * AWAKE - MARKLOCK_CELLS : 0, bucket_sums().strays);
 	for (unsigned int i = 0; i < 2 * AWAKE; i++) {
 		ASSERT_EQ(1, marklock_survey(region, still_waits, &tids[i / 2][i % 2]));
 		ASSERT_EQ(0, marklock_cond_notify(&arena->cond));
 		ASSERT_EQ(0, marklock_survey(region, still_waits, &tids[i / 2][i % 2]));
 	}
+	if (variant->strays)
+		set_index_locks(0);
 	for (unsigned int i = 0; i < AWAKE; i++)
 		step_detach(tids[i][0], 0);
 	ASSERT_EQ(0, marklock_exit(&arena->lock));
