@@ -80,6 +80,13 @@ u32 ml_priority(int tid)
 	return (u32)priority;
 }
 
+/* Let threads of the caller's priority run first, unless a filter forbids that. */
+void ml_yield(void)
+{
+	if (ml_may_call(ML_CALL_SCHED_YIELD))
+		ml_syscall(__NR_sched_yield, 0, 0, 0, 0, 0, 0);
+}
+
 static u64 stir(u64 state, u64 value)
 {
 	state = (state ^ value) * 0x9e3779b97f4a7c15ULL;

@@ -51,6 +51,7 @@ static const struct trial {
 	[ML_CALL_SCHED_GETAFFINITY] = { __NR_sched_getaffinity, 0, 0 },
 	[ML_CALL_SCHED_GETPARAM] = { __NR_sched_getparam, 0, 0 },
 	[ML_CALL_SCHED_GETSCHEDULER] = { __NR_sched_getscheduler, 0, 0 },
+	[ML_CALL_SCHED_YIELD] = { __NR_sched_yield, 0, 0 },
 	[ML_CALL_TIMER_CREATE] = { __NR_timer_create, INT32_MAX, 0 },
 	[ML_CALL_TIMER_DELETE] = { __NR_timer_delete, -1, 0 },
 	[ML_CALL_TIMER_SETTIME] = { ML_NR_TIMER_SETTIME, -1, 0 },

@@ -21,6 +21,7 @@ enum ml_call {
 	ML_CALL_SCHED_GETAFFINITY,
 	ML_CALL_SCHED_GETPARAM,
 	ML_CALL_SCHED_GETSCHEDULER,
+	ML_CALL_SCHED_YIELD,
 	ML_CALL_TIMER_CREATE,
 	ML_CALL_TIMER_DELETE,
 	ML_CALL_TIMER_SETTIME,
@@ -56,6 +57,7 @@ __u16 ml_cpu(void);
 bool ml_multiprocessor(void);
 struct ml_scheduling ml_scheduling(void);
 __u32 ml_priority(int tid);
+void ml_yield(void);
 __u64 ml_random(void);
 
 #endif /* ML_SANDBOX_H */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Taking a lock without waiting for it. The caller has a record of KIND_RESERVED. */
+#include "base/sandbox.h"
 #include "base/settings.h"
 #include "base/tuning.h"
 #include "queue/queue.h"
@@ -33,6 +34,7 @@ static bool may_take_handoff(struct ml_op *op)
  */
 static bool gives_way(struct ml_op *op, u64 word)
 {
+	u32 priority = load_relaxed(&op->me->slot->priority);
 	struct ml_queued ahead;
 
 	if (ml_word_biasable(word) || marklock_word_holder(word) || op->last_try ||
@@ -40,14 +42,18 @@ static bool gives_way(struct ml_op *op, u64 word)
 		return false;
 	ahead = ml_contender_ahead(op->me, op->offset);
 	if (!ahead.slot) {
-		op->may_take_handoff |= load_relaxed(&op->me->slot->priority);
+		op->may_take_handoff |= priority > 0;
 		return false;
 	}
-	if (op->gives_way_to != (ahead.ticket << 32 | ahead.state)) {
-		op->gives_way_to = ahead.ticket << 32 | ahead.state;
-		op->gives_way_until = ml_now() + ML_HANDOFF_GRACE;
-	}
-	return ml_now() < op->gives_way_until;
+	if (op->gives_way_to == (ahead.ticket << 32 | ahead.state))
+		return ml_now() < op->gives_way_until;
+
+	op->gives_way_to = ahead.ticket << 32 | ahead.state;
+	op->gives_way_until = ml_now() + ML_HANDOFF_GRACE;
+	/* An equal cannot preempt the caller. Under SCHED_DEADLINE a yield would cost a period. */
+	if (priority == ml_place_of(&ahead).priority && priority < MARKLOCK_PRIORITY_MAX)
+		ml_yield();
+	return true;
 }
 
 /*
