@@ -2,6 +2,7 @@
 /* What a notify costs, and buckets whose cells are full or whose lock has lost its holder. */
 #include <marklock/domain.h>
 #include <marklock/slot.h>
+#include <marklock/word.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -9,11 +10,13 @@
 #include "kselftest_harness.h"
 #include "support/actor.h"
 #include "support/library_clock.h"
+#include "support/region_bias.h"
 #include "support/step.h"
 #include "support/support.h"
 
 #define FEW	   8U
 #define MANY	   2000U
+#define MANY_SLOW  200U /* for the module, which runs in an emulator */
 #define STACK_SIZE (128 << 10)
 #define AWAKE	   (MARKLOCK_CELLS + 3)
 #define MAX_POINTS 2000U
@@ -141,12 +144,12 @@ FIXTURE_TEARDOWN(cost)
 
 TEST_F_TIMEOUT(cost, of_a_notify_grows_with_neither_sleepers_nor_past_threads, 200)
 {
-	unsigned int few, many, afterwards;
+	unsigned int crowd = regions_have_bias() ? MANY_SLOW : MANY, few, many, afterwards;
 	pid_t child = fork_child();
 
 	if (!child) {
 		be_measured(FEW);
-		be_measured(MANY);
+		be_measured(crowd);
 		be_measured(FEW);
 		_exit(0);
 	}
@@ -154,7 +157,7 @@ TEST_F_TIMEOUT(cost, of_a_notify_grows_with_neither_sleepers_nor_past_threads, 2
 	many = measure(child);
 	afterwards = measure(child);
 	ASSERT_EQ(0, child_status(child));
-	TH_LOG("instructions: %u, %u with %u waiters, and %u afterwards", few, many, MANY,
+	TH_LOG("instructions: %u, %u with %u waiters, and %u afterwards", few, many, crowd,
 	       afterwards);
 	EXPECT_GE(few + few / 4, many);
 	EXPECT_GE(few + few / 4, afterwards);
@@ -219,12 +222,15 @@ FIXTURE_TEARDOWN(no_cell)
 TEST_F_TIMEOUT(no_cell, awake_waiters_are_notified_in_their_turn, 200)
 {
 	struct actor *sleepers[AWAKE];
+	uintptr_t released = 0;
 	pid_t tids[AWAKE][2];
 
 	for (unsigned int i = 0; i < AWAKE; i++) {
 		tids[i][0] = start_stepped(wait_and_exit, true);
-		while (info_of(&arena->lock).owner.pid == tids[i][0])
+		ASSERT_TRUE(!released || step_to(tids[i][0], released));
+		while (marklock_word_thread(*(volatile uint64_t *)&arena->lock.word))
 			ASSERT_TRUE(step(tids[i][0]));
+		released = step_address(tids[i][0]);
 		sleepers[i] = actor_start(region, ACTOR_THREAD);
 		tids[i][1] = actor_tid(sleepers[i]);
 		ASSERT_EQ(WAITING, actor_call(sleepers[i], await_notify, &arena->lock));
@@ -345,4 +351,12 @@ TEST_F_TIMEOUT(index_lock, survives_a_holder_that_stops_or_dies, 200)
 	TH_LOG("%u instructions, %u tries", count, tries);
 }
 
-TEST_HARNESS_MAIN
+/* The module has no index lock, and the host has run those cases. */
+int main(int argc, char **argv)
+{
+	char *without[] = { argv[0], "-F", "index_lock" };
+
+	if (argc == 1 && regions_have_bias())
+		return test_harness_run(ARRAY_SIZE(without), without);
+	return test_harness_run(argc, argv);
+}
