@@ -45,6 +45,11 @@ TEST(domain_is_the_place_in_the_file)
 	second_page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, memory_fd, PAGE);
 	EXPECT_EQ(-EEXIST, attach(second_page, 2));
 	EXPECT_GT(attach(shared_memory(PAGE), SELF), second);
+
+	/* That mapping begins at the second page, and is not taken for one of the first. */
+	ASSERT_EQ(0, detach(second));
+	EXPECT_GT(attach(second_page, SELF), second);
+	EXPECT_EQ(-EEXIST, attach(memory + PAGE, 2));
 }
 
 /* As a private domain, any writable address will do, but it names another domain. */

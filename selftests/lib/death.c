@@ -212,6 +212,36 @@ TEST_F(processes, a_notify_outlives_its_waiter)
 	EXPECT_EQ(WAITING, actor_status(last));
 }
 
+TEST_F(processes, a_notify_passes_to_no_waiter_that_came_after_it)
+{
+	struct actor *victim = actor_in(&self->one, enter_and_wait, WAITING);
+	struct actor *late;
+
+	actor_stop(victim);
+	ASSERT_EQ(0, enter_and_notify(self->one.lock));
+	late = actor_in(&self->one, enter_and_wait, WAITING);
+	actor_stop(late);
+	actor_kill(victim);
+	/* A contender's scan finds the dead waiter. */
+	ASSERT_EQ(0, marklock_enter(self->one.lock));
+	actor_in(&self->one, touch, ENTERING);
+	EXPECT_EQ(1, info_of(self->one.lock).waiters);
+}
+
+/* The waiter is stopped, so that its watchdog cannot do this. */
+TEST_F(processes, an_exit_without_repair_ends_every_wait)
+{
+	struct actor *waiter = actor_in(&self->one, enter_and_wait, WAITING);
+
+	actor_stop(waiter);
+	actor_kill(actor_in(&self->one, marklock_enter, 0));
+	ASSERT_EQ(EOWNERDEAD, marklock_enter(self->one.lock));
+	ASSERT_EQ(0, marklock_exit(self->one.lock));
+	EXPECT_EQ(0, info_of(self->one.lock).waiters);
+	actor_continue(waiter);
+	EXPECT_EQ(ENOTRECOVERABLE, actor_result(waiter));
+}
+
 TEST_F(processes, a_stopped_contender_delays_nobody)
 {
 	marklock_t *lock = self->one.lock;

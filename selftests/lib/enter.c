@@ -116,6 +116,49 @@ TEST_F(one_lock, is_left_to_a_contender_that_was_passed_over)
 	EXPECT_EQ(0, actor_status(other));
 }
 
+static long patience_ms;
+
+static int enter_for_a_while(marklock_t *lock)
+{
+	struct timespec soon = after_ms(CLOCK_MONOTONIC, patience_ms);
+
+	return marklock_enter_until(lock, &soon) ?: marklock_exit(lock);
+}
+
+/* Overtake @other until it sets HANDOFF. False if its call has ended first. */
+static bool starve(struct actor *other, marklock_t *lock, atomic_bool *racing)
+{
+	while (actor_status(other) == ENTERING) {
+		uint64_t timeslice_over = now_ns() + 1000000;
+
+		if (lock->word & MARKLOCK_HANDOFF)
+			return true;
+		AWAIT(now_ns() > timeslice_over);
+		if (!overtake(lock, racing))
+			require(!marklock_enter(lock));
+	}
+	return false;
+}
+
+/* Or the next exit would leave the lock to a thread that has not been passed over. */
+TEST(a_contender_that_gives_up_takes_its_handoff_back)
+{
+	static atomic_bool racing;
+	static struct marklock_hooks hooks = { .after = dawdle, .arg = &racing };
+	struct actor *other = actor_start(NULL, ACTOR_THREAD);
+	static marklock_t lock;
+	bool starved = false;
+
+	marklock_set_hooks(&hooks);
+	ASSERT_EQ(0, marklock_enter(&lock));
+	for (patience_ms = 20; !starved; patience_ms += 20) {
+		actor_begin(other, enter_for_a_while, &lock);
+		starved = starve(other, &lock, &racing);
+		ASSERT_TRUE(actor_result(other) == ETIMEDOUT || !starved);
+	}
+	EXPECT_FALSE(lock.word & MARKLOCK_HANDOFF);
+}
+
 TEST_F(one_lock, times_out)
 {
 	struct actor *holder = actor_in(self, marklock_enter, 0);

@@ -445,6 +445,20 @@ TEST_F(file, covers_a_mapping_of_the_programs_own)
 	EXPECT_EQ(EINVAL, marklock_region_open(self->path, SIZE, &region));
 }
 
+TEST_F(file, covers_memory_that_a_thread_has_used_as_private)
+{
+	marklock_t *locks = shared_memory(SIZE);
+	struct actor *thread = actor_start(NULL, ACTOR_THREAD);
+
+	ASSERT_EQ(0, actor_call(thread, touch, &locks[1]));
+	locks[1].word = 0;
+	self->options.data = locks;
+	open_file(self);
+	ASSERT_EQ(0, actor_call(thread, marklock_enter, locks));
+	EXPECT_EQ(EBUSY, marklock_try_enter(locks));
+	EXPECT_EQ(actor_tid(thread), info_of(locks).owner.tid);
+}
+
 TEST_F(file, read_only_takes_no_part)
 {
 	pid_t holder = start_holder(self);
