@@ -10,6 +10,7 @@
 #   make test-host        only on the host; test-vm only in the guest of KERNEL=
 #   make test-debug       the selftests and more on a KASAN, lockdep and kmemleak kernel
 #   make test-sanitizers  the library's selftests under AddressSanitizer and UBSan
+#   make test-mutants     break the code in many ways, and see a test catch each; MUTANTS=
 #   make test-arm64       the selftests in an emulated arm64 guest; also test-clang and test-musl
 #   make test-elide       the selftests, built with the compiler pass; `make elide` builds that
 #   make bench            marklock beside other locks; bench-elide times only the compiler pass
