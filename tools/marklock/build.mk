@@ -13,7 +13,7 @@ include tools/marklock/trace/build.mk
 all: $(COMMAND)
 
 $(COMMAND_OBJS): | need-tools
-$(COMMAND_OBJS) $(COMMAND_SRCS:%=tidy/%) sparse-user: ML_CPPFLAGS += -iquote tools/marklock
+$(COMMAND_OBJS) $(COMMAND_SRCS:%=tidy/%) sparse-user: ML_CPPFLAGS += -Itools/marklock
 
 $(BUILD)/obj/tools/marklock/main.o: OBJ_FLAGS = -DVERSION='"$(VERSION)"'
 tidy/tools/marklock/main.c: TIDY_FLAGS = -DVERSION='"$(VERSION)"'
