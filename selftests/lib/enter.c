@@ -130,12 +130,16 @@ static bool starve(struct actor *other, marklock_t *lock, atomic_bool *racing)
 {
 	while (actor_status(other) == ENTERING) {
 		uint64_t timeslice_over = now_ns() + 1000000;
+		bool busy;
 
 		if (lock->word & MARKLOCK_HANDOFF)
 			return true;
 		AWAIT(now_ns() > timeslice_over);
-		if (!overtake(lock, racing))
-			require(!marklock_enter(lock));
+		*racing = true;
+		require(!marklock_exit(lock));
+		busy = marklock_try_enter(lock);
+		*racing = false;
+		require(!busy || !marklock_enter(lock));
 	}
 	return false;
 }
