@@ -103,13 +103,13 @@ static bool announce_exit(struct ml_thread *thread)
 {
 	u32 flags = MARKLOCK_SLOT_ROBUST;
 
+	if (ml_private.recovers_from_death && ml_private.backend->id == MARKLOCK_BACKEND_FUTEX)
+		ml_futex_expect_death(thread->private.slot);
 	for (struct ml_member *member = &thread->private; member; member = member->next) {
 		if (!member->evicted)
 			flags &= __atomic_or_fetch(&member->slot->flags, MARKLOCK_SLOT_EXITING,
 						   __ATOMIC_RELAXED);
 	}
-	if (ml_private.recovers_from_death && ml_private.backend->id == MARKLOCK_BACKEND_FUTEX)
-		ml_futex_expect_death(thread->private.slot);
 	return flags;
 }
 
