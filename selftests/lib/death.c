@@ -228,7 +228,7 @@ TEST_F(processes, a_notify_passes_to_no_waiter_that_came_after_it)
 	EXPECT_EQ(1, info_of(self->one.lock).waiters);
 }
 
-/* The waiter is stopped, so that its watchdog cannot do this. */
+/* The waiter is stopped, so that the watch cannot do this. */
 TEST_F(processes, an_exit_without_repair_ends_every_wait)
 {
 	struct actor *waiter = actor_in(&self->one, enter_and_wait, WAITING);

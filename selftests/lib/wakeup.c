@@ -100,6 +100,25 @@ TEST_F(one_lock, a_successor_that_gives_up_wakes_the_next)
 	EXPECT_EQ(0, stats_of(self->region).rescues);
 }
 
+/* It has released the lock, and the back end has yet to hear of it. */
+TEST_F(one_lock, a_notify_finds_a_waiter_on_its_way_to_sleep)
+{
+	static struct marklock_hooks hooks = { .before = hold_up };
+	atomic_bool *gate = shared_memory(sizeof(*gate));
+	struct actor *waiter;
+
+	*gate = true;
+	hooks.arg = gate;
+	marklock_set_hooks(&hooks);
+	waiter = new_actor(self);
+	actor_begin(waiter, wait_and_exit, self->lock);
+	AWAIT(info_of(self->lock).waiters && !info_of(self->lock).owner.thread);
+	ASSERT_EQ(0, enter_and_notify(self->lock));
+	ASSERT_EQ(0, info_of(self->lock).waiters);
+	*gate = false;
+	EXPECT_EQ(0, actor_result(waiter));
+}
+
 static int wait_for_interrupt(marklock_t *lock)
 {
 	int err = marklock_enter(lock) ?: marklock_wait_interruptible(lock, NULL);
