@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/sandbox.h"
 
+typedef __u8 u8;
 typedef __u16 u16;
 typedef __u32 u32;
 typedef __aligned_u64 u64; /* or clang calls libatomic on i386 */

@@ -27,8 +27,8 @@ u16 ml_cpu(void)
 	return (u16)(cpu + 1);
 }
 
-/* False only on a machine that is known to have one CPU. */
-bool ml_multiprocessor(void)
+/* The machine's CPUs; 2 if that is not known. */
+u32 ml_nr_cpus(void)
 {
 	static long cpus;
 
@@ -40,7 +40,7 @@ bool ml_multiprocessor(void)
 					     sysconf(_SC_NPROCESSORS_ONLN) :
 					     -1);
 	}
-	return load_relaxed(&cpus) != 1;
+	return load_relaxed(&cpus) > 0 ? (u32)load_relaxed(&cpus) : 2;
 }
 
 static bool is_realtime(void)

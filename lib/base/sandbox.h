@@ -54,7 +54,7 @@ bool ml_may_still_call(enum ml_call call);
 
 /* cpu.c */
 __u16 ml_cpu(void);
-bool ml_multiprocessor(void);
+__u32 ml_nr_cpus(void);
 struct ml_scheduling ml_scheduling(void);
 __u32 ml_priority(int tid);
 void ml_yield(void);

@@ -205,11 +205,17 @@ void ml_policy_wait_end(struct ml_member *me, bool of_all)
 /*
  * Wake one more sleeper of a notify-all, after the first exit that follows a sleep in a wait. If the
  * caller has left with no notify of its own, as at a barrier, the others probably will too. Waking
- * them one by one would leave the CPUs idle in between, so each wakes two.
+ * them one by one would leave the CPUs idle in between, so some wake two, until there is a
+ * chain of wake-ups for each CPU.
  */
 void ml_cascade_wake(struct ml_member *me, u64 lock)
 {
+	u8 *allowed = &ml_bucket(me->domain, lock)->cascades;
+	u8 left = load_relaxed(allowed);
+
 	me->thread->policy.cascades = false;
-	if (!me->thread->policy.notifies && !me->thread->policy.confined)
-		ml_wake(me, lock, ML_IN_ANY_CASE);
+	if (!left || me->thread->policy.notifies || me->thread->policy.confined)
+		return;
+	store_relaxed(allowed, (u8)(left - 1));
+	ml_wake(me, lock, ML_IN_ANY_CASE);
 }

@@ -10,7 +10,7 @@
 
 bool ml_may_spin(void)
 {
-	return ml_multiprocessor() && ml_setting(ML_SPIN);
+	return ml_nr_cpus() > 1 && ml_setting(ML_SPIN);
 }
 
 static void read_scheduling(struct ml_thread *thread)

@@ -99,6 +99,9 @@ static enum ml_choice notify_sleepers(struct ml_member *me, const struct ml_noti
 			 (notice->in_batch ? MARKLOCK_NOTIFY_DEFERRED : 0),
 	};
 	choice = me->domain->backend->notify(me, &request, &unattended);
+	if (notice->all && choice == ML_CHOSE)
+		store_relaxed(&ml_bucket(me->domain, lock)->cascades,
+			      (u8)min_u64(ml_nr_cpus() - 1, UINT8_MAX));
 	if (request.moved)
 		ml_request_exit(me->domain, me->id, lock);
 	if (unattended != ML_NEVER)

@@ -151,7 +151,7 @@ static void end_loans(struct ml_member *me, u64 lock)
 /* Wake a successor for @lock, which the caller does not hold any more, or never did. */
 void ml_wake(struct ml_member *me, u64 lock, enum ml_urge urge)
 {
-	u16 *urgent = &ml_bucket(me->domain, lock)->urgent;
+	u8 *urgent = &ml_bucket(me->domain, lock)->urgent;
 
 	full_fence(); /* (R) of queue.c */
 	if (urge == ML_IN_ANY_CASE || load_relaxed(urgent) ||

@@ -35,7 +35,9 @@ struct marklock_bucket {
 	__u32 index_lock;
 	__u16 first; /* the slot at the head of its first queue */
 
-	__u16 urgent; /* a hint: a real-time thread sleeps on one of its locks */
+	/* More hints. */
+	__u8 urgent;   /* a real-time thread sleeps on one of its locks */
+	__u8 cascades; /* the wake-ups that may still be added after a notify-all */
 };
 
 static inline __u32 marklock_bucket_index(__u64 offset)
