@@ -66,8 +66,6 @@
 
 /* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */
 #define ML_WAIT_SPIN	   (64 * NSEC_PER_USEC)
-/* With no answer to expect, a longer spin than a sleep and its wake-up only burns the CPU. */
-#define ML_WAIT_SPIN_IDLE  (4 * NSEC_PER_USEC)
 /* A reply from another CPU comes sooner. After this, a waiter looks for a thread in its way, */
 #define ML_WAIT_FIRST_LOOK (2 * NSEC_PER_USEC)
 /* and then more rarely, since each look is a few cache misses. */

@@ -97,9 +97,7 @@ static void spin_for_notify(struct ml_op *op, u64 most, bool partnered)
 	struct ml_spin spin;
 	u64 look;
 
-	ml_spin_begin(
-		&spin, &thread->policy.wait_spinner, ml_now(),
-		min_u64(thread->policy.expects_answer ? ML_WAIT_SPIN : ML_WAIT_SPIN_IDLE, most));
+	ml_spin_begin(&spin, &thread->policy.wait_spinner, ml_now(), min_u64(ML_WAIT_SPIN, most));
 	look = spin.now + ML_WAIT_FIRST_LOOK;
 	while (own_state_has(op, MARKLOCK_STATE_WAITING) && !thread->policy.realtime &&
 	       ml_spin_more(&spin, 0)) {
@@ -164,7 +162,7 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
 		partner = call_partner(op);
 
 	/* A spin in the partner's way would fail, and leave no budget for when the two have parted. */
-	if (!partner || load_relaxed(&partner->cpu) != ml_cpu())
+	if (thread->policy.expects_answer && (!partner || load_relaxed(&partner->cpu) != ml_cpu()))
 		spin_for_notify(op, most, partner);
 	thread->policy.expects_answer = false;
 

@@ -115,7 +115,7 @@ TEST(only_the_module_knows_that_the_holder_is_off_its_cpu)
 TEST(a_realtime_thread_does_not_spin_blind)
 {
 	EXPECT_LE(spin_of(enter_counting, true, true), 3 * TICK_NS);
-	EXPECT_LE(spin_of(wait_counting, false, true), 3 * TICK_NS);
+	EXPECT_LE(spin_of(notify_and_wait_counting, false, true), 3 * TICK_NS);
 }
 
 TEST(a_waiter_spins_long_for_an_answer)
@@ -123,12 +123,9 @@ TEST(a_waiter_spins_long_for_an_answer)
 	EXPECT_GE(spin_of(notify_and_wait_counting, false, false), 64000);
 }
 
-TEST(a_waiter_that_has_woken_nobody_spins_briefly)
+TEST(a_waiter_that_has_woken_nobody_does_not_spin)
 {
-	int spun = spin_of(wait_counting, false, false);
-
-	EXPECT_GE(spun, 4000);
-	EXPECT_LT(spun, 5000);
+	EXPECT_LE(spin_of(wait_counting, false, false), 3 * TICK_NS);
 }
 
 static atomic_bool turn_ended;
