@@ -249,6 +249,18 @@ TEST_F(held, a_death_with_no_mark_is_found)
 	expect_unmarked_death_found();
 }
 
+/* No watch helps a thread that does not sleep. */
+TEST_F(held, a_death_with_no_mark_is_found_by_a_try)
+{
+	pid_t holder = process_start(take_and_lose_robust_list, NULL);
+	marklock_t *lock = open_lock();
+
+	ASSERT_EQ(EBUSY, marklock_try_enter(lock));
+	ASSERT_EQ(0, kill(holder, SIGKILL));
+	ASSERT_EQ(128 + SIGKILL, child_status(holder));
+	EXPECT_EQ(EOWNERDEAD, marklock_try_enter(lock));
+}
+
 TEST_F(held, a_death_with_no_mark_is_found_on_overlayfs)
 {
 	use_overlay();

@@ -229,7 +229,7 @@ TEST_F(litmus, a_contender_looks_for_a_release_that_missed_its_request)
 	ASSERT_EQ(0, actor_call(other, marklock_enter, &lock));
 	trace_interleave(STORE(self->their_record->in_slot.exit_request), exit_without_the_request);
 	TRACE(!marklock_enter(&lock));
-	EXPECT_EQ(0, stats_of(NULL).rescues);
+	EXPECT_EQ(0, stats_of(NULL).parks);
 }
 
 /* The inline exit from after its first look, as when the request comes only then. */
@@ -243,12 +243,15 @@ static bool exit_past_the_request(struct marklock_record *record)
 
 TEST_F(litmus, a_sleeper_sees_the_release_or_the_releaser_sees_it)
 {
+	const struct marklock_bucket *bucket = ml_bucket(&ml_private, (uintptr_t)&lock);
+
 	prepare(&lock, MARKLOCK_THIN);
 	ASSERT_EQ(0, marklock_enter(&lock));
 	ASSERT_EQ(ENTERING, actor_call(other, marklock_enter, &lock));
 	AWAIT(in_kernel_sleep(actor_tid(other)));
 	TRACE(exit_past_the_request(self->record));
-	EXPECT_LE(FULL, order_to_next(STORE(lock), LOAD(self->theirs->state))); /* (R) */
+	EXPECT_LE(FULL, order_to_next(STORE(lock), LOAD(bucket->cells[0]))); /* (R) */
+	EXPECT_LE(FULL, order_to_next(STORE(lock), LOAD(bucket->sleepers[MARKLOCK_QUEUE_ENTRY])));
 
 	ASSERT_EQ(0, actor_result(other));
 	ASSERT_EQ(ETIMEDOUT, enter_in_vain());
