@@ -54,8 +54,10 @@ struct sums {
 
 static void find_header(void)
 {
-	require(!touch(&arena->lock));
+	/* A contended exit may close the view that own_slot() goes by. */
+	require(!marklock_enter(&arena->lock));
 	header = (void *)(uintptr_t)own_slot()->base;
+	require(!marklock_exit(&arena->lock));
 }
 
 static struct sums bucket_sums(void)
