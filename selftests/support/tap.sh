@@ -15,7 +15,7 @@ tap_run() {
 			set -eE -o pipefail
 			trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 			"$name"
-		) 2>&1 | sed 's/^/# /'
+		) 2>&1 | sed '/^# /!s/^/# /'
 		if ((PIPESTATUS[0] == 0)); then
 			echo "ok $((++number)) $name"
 		else
