@@ -95,13 +95,22 @@ static void report_spin(void *unused __attribute__((unused)))
 	exit(0);
 }
 
+static int enter_and_wait(marklock_t *lock)
+{
+	return marklock_enter(lock) ?: marklock_wait(lock);
+}
+
+/* A waiter spins only after it has ended another thread's wait. */
 static void probe_spin(void)
 {
 	static const struct marklock_hooks hooks = { .before = report_spin };
-	marklock_t lock = { 0 };
+	static marklock_t lock, other;
+	struct actor *waiter = actor_start(NULL, ACTOR_THREAD);
 
+	require(actor_call(waiter, enter_and_wait, &other) == WAITING);
+	AWAIT(in_kernel_sleep(actor_tid(waiter)));
+	require(!marklock_enter(&other) && !marklock_notify(&other) && !marklock_enter(&lock));
 	marklock_set_hooks(&hooks);
-	require(!marklock_enter(&lock));
 	clock_ticks = true;
 	marklock_wait(&lock);
 }
