@@ -231,14 +231,16 @@ static void mourn(struct task *task)
 }
 
 /*
- * On futexes, only its timer tells a waiter that a later holder has died. If the timer fires while
- * that holder still lives, the waiter watches it instead, and this tries again.
+ * In a region on futexes, only the watch tells a waiter that a later holder has died. If the waiter
+ * goes to sleep again while that holder still lives, it learns of the death at once: so try again.
  */
 static void rescue(void)
 {
-	struct planted_lock tomb = plant_lock("tomb");
+	struct planted_lock tomb;
 
-	while (!stats_of(NULL).rescues) {
+	tomb.region = arena_open(true, sizeof(*tomb.word), &tomb.word);
+	printf("tomb_address=%p\n", (void *)tomb.word);
+	while (!stats_of(tomb.region).rescues) {
 		struct task *mourner = task_start((struct task){ "mourner", mourn, .wants = tomb });
 		struct task *late;
 
