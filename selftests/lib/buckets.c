@@ -9,9 +9,9 @@
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
-#include "support/library_clock.h"
 #include "support/region_bias.h"
 #include "support/step.h"
+#include "support/steppable_clock.h"
 #include "support/support.h"
 
 #define FEW	   8U
@@ -27,12 +27,6 @@ static struct {
 	marklock_t lock;
 	marklock_cond_t cond;
 } * arena;
-
-/* The vDSO starts again at each tick, so on a slow machine it could never be stepped through. */
-int clock_gettime(clockid_t clock_id, struct timespec *tp)
-{
-	return (int)syscall(SYS_clock_gettime, clock_id, tp);
-}
 
 static int await_notify(marklock_t *lock)
 {

@@ -9,6 +9,7 @@
 
 #include "support/actor.h"
 #include "support/step.h"
+#include "support/steppable_clock.h"
 #include "support/support.h"
 
 #define WAITERS 3
@@ -122,7 +123,7 @@ static pid_t forward_partly(FIXTURE_DATA(forwarder) * self, bool joins, int chan
 	return child;
 }
 
-TEST_F_TIMEOUT(forwarder, at_every_step, 240)
+TEST_F_TIMEOUT(forwarder, at_every_step, 480)
 {
 	bool finished = false;
 	int changes;

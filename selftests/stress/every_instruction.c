@@ -15,9 +15,9 @@
 
 #include "kselftest_harness.h"
 #include "support/actor.h"
-#include "support/library_clock.h"
 #include "support/region_bias.h"
 #include "support/step.h"
+#include "support/steppable_clock.h"
 #include "support/support.h"
 
 #define MAX_POINTS 20000
@@ -61,12 +61,6 @@ static struct stage *stage;
 static struct actor *others[2], *stagehand;
 static char path[PATH_MAX];
 static bool cued;
-
-/* The vDSO starts again at each tick, so on a slow machine it could never be stepped through. */
-int clock_gettime(clockid_t clock_id, struct timespec *tp)
-{
-	return (int)syscall(SYS_clock_gettime, clock_id, tp);
-}
 
 /* The test's whole point: torn data is never handed over in silence. */
 static void acquired(int err)
