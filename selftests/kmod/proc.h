@@ -71,6 +71,8 @@ static inline void block(struct actor *actor, actor_fn *fn, marklock_t *lock)
 {
 	require(actor_call(actor, fn, lock) < 0);
 	AWAIT(blocked_for(actor_tid(actor)));
+	/* It is listed a moment before its sleep is counted. */
+	AWAIT(in_kernel_sleep(actor_tid(actor)));
 }
 
 #endif /* SELFTESTS_PROC_H */
