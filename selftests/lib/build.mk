@@ -13,6 +13,8 @@ CHECKED_PROGS := $(filter-out $(UNCHECKED:%=$(BUILD)/selftests/%), \
 	$(TEST_C_PROGS) $(TEST_CXX_PROGS) $(REPLAY))
 
 SANITIZED := $(filter-out lib/buckets lib/forward,$(SANITIZED))
+# AddressSanitizer itself stops without sched_getaffinity(2), which these filters refuse.
+SANITIZED := $(filter-out lib/seccomp,$(SANITIZED))
 
 $(CHECKED_OBJS): $(BUILD)/obj/checked/%.o: %.c | need-build
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) -DML_CHECKED $(ML_CFLAGS) -fPIC -fvisibility=hidden \

@@ -91,6 +91,9 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 
 static void report_spin(void *unused __attribute__((unused)))
 {
+	/* The other waiter may go to sleep again while the process ends. */
+	if (gettid() != getpid())
+		return;
 	printf(clock_reads > 100 ? "spins" : "sleeps");
 	exit(0);
 }
