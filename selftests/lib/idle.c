@@ -123,6 +123,7 @@ static unsigned int await_watcher(const pid_t *tids, unsigned int count)
 {
 	long before[SLEEPERS];
 
+	require(count);
 	for (unsigned int i = 0; i < count; i++)
 		before[i] = sleeps_of(tids[i]);
 	for (unsigned int i = 0;; i = (i + 1) % count, usleep(1000)) {

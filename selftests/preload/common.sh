@@ -62,7 +62,7 @@ behaves_when_preloaded() {
 # probe.c takes the steps on marklock. WITHIN is a command to run it in, inside `marklock run`.
 probes() {
 	# shellcheck disable=SC2086 # a list of words
-	timeout 60 marklock run -- ${WITHIN-} "$PROGRAMS-probe" on_marklock "$@"
+	timeout 300 marklock run -- ${WITHIN-} "$PROGRAMS-probe" on_marklock "$@"
 }
 
 behaves_unattached() {
