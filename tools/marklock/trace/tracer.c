@@ -105,8 +105,9 @@ static int attach(struct tracer *tracer, const struct trace_setup *setup)
 		return fail_bpf("attach to the scheduler's tracepoints");
 	if (setup->probes)
 		return attach_probes(tracer, setup->probes);
-	if (!attach_tracepoint(tracer, program->progs.module_park, "marklock_park") ||
-	    !attach_tracepoint(tracer, program->progs.module_unpark, "marklock_unpark"))
+	/* In this order, no sleep is seen to begin and never to end. */
+	if (!attach_tracepoint(tracer, program->progs.module_unpark, "marklock_unpark") ||
+	    !attach_tracepoint(tracer, program->progs.module_park, "marklock_park"))
 		return fail_bpf("attach to the module's tracepoints");
 	return STATUS_OK;
 }
@@ -132,9 +133,12 @@ int tracer_start(struct tracer *tracer, const struct trace_setup *setup)
 
 	*tracer = (struct tracer){};
 	status = load(tracer, setup);
-	if (!status)
-		status = attach(tracer, setup);
-	return status ?: run(tracer->program->progs.start);
+	if (status)
+		return status;
+	if (setup->probes)
+		return attach(tracer, setup) ?: run(tracer->program->progs.start);
+	/* The module wakes its sleepers for a new tracer, which must be counting by then. */
+	return run(tracer->program->progs.start) ?: attach(tracer, setup);
 }
 
 int tracer_fd(const struct tracer *tracer)
