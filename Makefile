@@ -13,7 +13,7 @@
 #   make test-mutants     break the code in many ways, and see a test catch each; MUTANTS=
 #   make test-arm64       the selftests in an emulated arm64 guest; also test-clang and test-musl
 #   make test-elide       the selftests, built with the compiler pass; `make elide` builds that
-#   make bench            marklock beside other locks; bench-elide times only the compiler pass
+#   make bench            marklock beside other locks, in two minutes; bench-all runs every row
 #   make bench-vm         the module beside futexes on the waiting workloads, in a guest
 #   make lint             formatting, static analysis and warnings; `make format` reformats
 #   make clean            remove what was compiled; distclean removes the downloads too

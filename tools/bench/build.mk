@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 #
-# make bench [ARGS='...']; ARGS=--help lists the options and the workloads.
-# make bench-vm compares the module with futexes on the waiting workloads, in a guest.
-# make bench also writes results.json and results.svg in $(BUILD)/bench.
+#   make bench      the headline rows, or those in ARGS='...'; ARGS=--help lists them all
+#   make bench-all  every row
+#   make bench-vm   the module beside futexes on the waiting workloads, in a guest
+#
+# The first two also leave their results, as JSON and as a chart, in $(BUILD)/bench.
 
 BENCH_DIR := $(BUILD)/bench
 BENCH := $(BENCH_DIR)/bench
@@ -26,9 +28,12 @@ BENCH_JDK ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*) \
 BENCH_CRATE := $(BENCH_DIR)/parking_lot
 BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
 
-.PHONY: bench bench-vm bench-uncounted
+.PHONY: bench bench-all bench-vm bench-uncounted
 bench: $(BENCH)
 	@$(BENCH) --json $(BENCH_DIR)/results.json --chart $(BENCH_DIR)/results.svg $(ARGS)
+
+bench-all: $(BENCH)
+	@$(BENCH) --json $(BENCH_DIR)/all.json --chart $(BENCH_DIR)/all.svg $(ARGS) all
 
 # The module beside futexes and glibc. An emulated guest starts threads slowly, so pools are small.
 BENCH_VM := $(BENCH) -l futex,glibc -r 1 $(ARGS)

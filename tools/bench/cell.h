@@ -17,6 +17,7 @@ enum metric {
 	METRIC_WAIT,	 /* the 99.9th percentile of the nanoseconds that an enter takes */
 	METRIC_TENURE,	 /* the most nanoseconds that the lock stayed with one worker */
 	METRIC_OVERDUE,	 /* the percentage of the time that lay in tenures of over a millisecond */
+	METRIC_VISIT,	 /* the mean nanoseconds of an occasional visitor's pair */
 	METRIC_WOKEN,	 /* how many threads ran, of those that had nothing to do */
 	METRIC_SYSCALLS, /* this and the next two are per operation */
 	METRIC_INTERRUPTS,

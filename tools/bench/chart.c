@@ -39,11 +39,12 @@ static size_t print_ratios(FILE *script, const struct table *table)
 		size_t count = row_verdicts(&table->rows[i], verdicts);
 
 		for (const struct verdict *each = verdicts; each < verdicts + count; each++) {
-			if (each->is_count || each->metric != table->rows[i].workload->judged)
+			if (each->kind != VERDICT_RATIO ||
+			    each->metric != table->rows[i].workload->judged)
 				continue;
 			fprintf(script, "\"%s: %.2fx %s%s\" %g %g %d\n", table->rows[i].label,
 				verdict_shown(each), each->against,
-				each->metric == METRIC_CPU ? ", CPU" : "", each->ratio, each->goal,
+				each->metric == METRIC_CPU ? ", CPU" : "", each->value, each->goal,
 				each->met);
 			lines++;
 		}

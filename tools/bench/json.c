@@ -16,12 +16,19 @@ static const char *const metric_keys[METRIC_COUNT] = {
 	[METRIC_WAIT] = "wait_p999_ns",
 	[METRIC_TENURE] = "longest_tenure_ns",
 	[METRIC_OVERDUE] = "time_in_tenures_over_1ms_percent",
+	[METRIC_VISIT] = "visit_ns",
 	[METRIC_WOKEN] = "threads_woken",
 	[METRIC_SYSCALLS] = "system_calls",
 	[METRIC_INTERRUPTS] = "interrupts",
 	[METRIC_SWITCHES] = "context_switches",
 	[METRIC_BARRIERS] = "barriers",
 	[METRIC_EVENTS] = "counts_per_ms",
+};
+
+static const char *const kind_keys[] = {
+	[VERDICT_RATIO] = "ratio",
+	[VERDICT_AT_MOST] = "at_most",
+	[VERDICT_AT_LEAST] = "at_least",
 };
 
 static void check(int failed)
@@ -56,9 +63,9 @@ static json_t *pack_verdict(const struct verdict *verdict)
 	json_t *interval = verdict->high > 0 ? json_pack("[ff]", verdict->low, verdict->high) :
 					       NULL;
 
-	return json_pack("{ss ss sf so* sf sb}", "against", verdict->against, "metric",
-			 metric_keys[verdict->metric], verdict->is_count ? "count" : "ratio",
-			 verdict->ratio, "interval", interval, "goal", verdict->goal, "met",
+	return json_pack("{ss ss ss sf so* sf sb}", "against", verdict->against, "metric",
+			 metric_keys[verdict->metric], "kind", kind_keys[verdict->kind], "value",
+			 verdict->value, "interval", interval, "goal", verdict->goal, "met",
 			 verdict->met);
 }
 

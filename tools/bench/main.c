@@ -15,7 +15,7 @@
 #include "util.h"
 
 /* A JVM takes half a second to start and warm up. */
-#define JVM_REPETITIONS 3
+#define JVM_REPETITIONS 1
 
 static bool takes_part(const struct options *options, const struct row *row, unsigned int column)
 {
@@ -24,13 +24,20 @@ static bool takes_part(const struct options *options, const struct row *row, uns
 	if (row->not_run || !(options->locks >> column & 1))
 		return false;
 	if (column >= COLUMN_JVM)
-		return options->hotspot && workload->in_java;
+		return options->hotspot && !options->quick && workload->in_java;
 	if (column == COLUMN_COUNTED || column == COLUMN_UNCOUNTED)
 		return workload->rivals == RIVALS_UNCOUNTED;
 	if (workload->rivals == RIVALS_UNCOUNTED)
 		return false;
 	if (workload->rivals == RIVALS_PRELOAD)
 		return column == COLUMN_PRELOAD || column == COLUMN_GLIBC;
+	if (workload->rivals == RIVALS_FAIR)
+		return column == COLUMN_INLINE || column == COLUMN_GLIBC ||
+		       column == COLUMN_PARKING_LOT;
+	if ((column == COLUMN_EXPORTED || column == COLUMN_PRELOAD) && options->quick)
+		return false;
+	if (column == COLUMN_EXPORTED && workload->rivals == RIVALS_GLIBC)
+		return false;
 	if (column == COLUMN_PRELOAD && workload->need == NEED_REGION)
 		return false;
 	if (column == COLUMN_FUTEX && !row_on_module(row))
@@ -42,14 +49,14 @@ static bool takes_part(const struct options *options, const struct row *row, uns
 	return columns[column].peer->meets & workload->need;
 }
 
-/* Counting system calls slows them, so it takes a second run, of which nothing else is kept. */
-static const char *sample_cell(workload_fn *run, struct cell cell, uint64_t timeout_ns,
+/* Counting system calls slows them, so to @count them takes a second run, kept for that alone. */
+static const char *sample_cell(workload_fn *run, struct cell cell, uint64_t timeout_ns, bool count,
 			       struct sample *sample)
 {
 	const char *failure = cell_run(run, cell, timeout_ns, sample);
 	struct sample counted;
 
-	if (failure || isnan(sample->metrics[METRIC_SWITCHES]) || !syscalls_countable())
+	if (failure || !count || isnan(sample->metrics[METRIC_SWITCHES]) || !syscalls_countable())
 		return failure;
 	cell.count_syscalls = true;
 	failure = cell_run(run, cell, timeout_ns, &counted);
@@ -83,7 +90,7 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 		return true;
 	if (!options->repetitions_given && limit && entry->count == limit)
 		return true;
-	failure = sample_cell(run, cell, timeout_ns, &entry->samples[entry->count]);
+	failure = sample_cell(run, cell, timeout_ns, !entry->count, &entry->samples[entry->count]);
 	if (failure) {
 		fprintf(stderr, "bench: %s failed on %s: %s\n", row->label, columns[column].name,
 			failure);
@@ -98,6 +105,8 @@ static unsigned int rounds(const struct options *options, const struct row *row)
 {
 	if (options->repetitions_given)
 		return options->repetitions;
+	if (options->quick)
+		return row->workload->quick_repetitions ?: options->repetitions;
 	return MAX(options->repetitions, row->workload->min_repetitions);
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "machine.h"
 #include "peers/work.h"
@@ -15,6 +16,7 @@
 #define EXIT_USAGE 2
 
 #define DEFAULT_REPETITIONS 5
+#define QUICK_REPETITIONS   3
 #define DEFAULT_TIMEOUT_S   30
 #define MAX_THREADS	    10000
 #define MAX_DURATION_MS	    600000
@@ -23,12 +25,12 @@
 
 static void print_help(void)
 {
-	printf("Usage: bench [OPTION]... [WORKLOAD | GROUP]...\n"
+	printf("Usage: bench [OPTION]... [WORKLOAD | WORKLOAD/N | GROUP]...\n"
 	       "Time marklock beside glibc, nsync, Abseil, parking_lot and HotSpot.\n"
 	       "\n"
 	       "  -t, --threads N[,N]...  threads or processes, for the workloads marked *\n"
-	       "  -d, --duration MS       timed part of each run (default: 50 for one thread,\n"
-	       "                          250 to 1000 for several; a hand-over is one pass)\n"
+	       "  -d, --duration MS       timed part of each run (default: 10 for one thread,\n"
+	       "                          50 to 1000 for several; a hand-over is one pass)\n"
 	       "  -r, --repetitions N     runs to take each median from (default: mostly %d)\n"
 	       "  -l, --locks NAME[,...]  only these columns beside marklock's\n"
 	       "      --inside STEPS      work inside the lock, 4 cycles a step (default: %d)\n"
@@ -39,21 +41,23 @@ static void print_help(void)
 	       "      --no-hotspot        leave out HotSpot, as is done in an emulated guest\n"
 	       "  -h, --help              print this text\n"
 	       "\n"
-	       "Workloads (default: all):\n",
+	       "Workloads (+ marks the headline rows):\n",
 	       DEFAULT_REPETITIONS, WORK_STEPS_INSIDE, WORK_STEPS_OUTSIDE, DEFAULT_TIMEOUT_S);
 	for (size_t i = 0; i < workload_count; i++)
-		printf("  %-20s %c %s\n", workloads[i].name, workloads[i].threaded ? '*' : ' ',
-		       workloads[i].summary);
+		printf("  %-20s %c%c %s\n", workloads[i].name, workloads[i].headline ? '+' : ' ',
+		       workloads[i].threaded ? '*' : ' ', workloads[i].summary);
 	printf("\n"
-	       "Groups: " GROUP_SLEEPERS " (pool to regions), " GROUP_PROGRAMS
-	       " (sqlite-serialized to start).\n"
+	       "Groups: " GROUP_ALL ", " GROUP_HEADLINE ", " GROUP_SLEEPERS
+	       " (pool to regions), " GROUP_PROGRAMS ".\n"
+	       "With no name, the run is a quick one: the headline rows, with fewer repetitions,\n"
+	       "and with only inline marklock and its peers where a row has those.\n"
 	       "The starved and inversion rows need SCHED_FIFO, and say so if they did not run.\n"
 	       "\n"
 	       "The exit status is 1 if a run crashes, hangs or miscounts, and 2 for a bad\n"
 	       "argument. A missed goal is marked in the table and does not change the status.\n"
 	       "\n"
 	       "Examples:\n"
-	       "  make bench ARGS='own after-two'\n"
+	       "  make bench ARGS='own after-two relay/1500'\n"
 	       "  make bench ARGS='--threads 3,32 --duration 1000 saturated'\n"
 	       "  MARKLOCK_BACKEND=futex make bench ARGS='-r 9 region-own'\n");
 }
@@ -105,15 +109,35 @@ static uint32_t parse_locks(char *list)
 	return chosen;
 }
 
+static unsigned int largest_size(const struct workload *workload)
+{
+	unsigned int largest = 0;
+
+	for (size_t i = 0; i < MAX_SIZES; i++)
+		largest = MAX(largest, workload->sizes[i]);
+	return largest;
+}
+
 static bool answers_to(const struct workload *workload, const char *name)
 {
 	return !strcmp(name, workload->name) || workload_in_group(workload, name);
 }
 
+/* The N of a @name that is WORKLOAD/N, and else 0. */
+static unsigned int size_named(const struct workload *workload, const char *name)
+{
+	size_t length = strlen(workload->name);
+
+	if (!workload->sizes[0] || strncmp(name, workload->name, length) || name[length] != '/')
+		return 0;
+	return parse_number(workload->name, name + length + 1, 1,
+			    workload->threaded ? MAX_THREADS : largest_size(workload));
+}
+
 static bool is_workload(const char *name)
 {
 	for (size_t i = 0; i < workload_count; i++) {
-		if (answers_to(&workloads[i], name))
+		if (answers_to(&workloads[i], name) || size_named(&workloads[i], name))
 			return true;
 	}
 	return false;
@@ -135,6 +159,7 @@ struct options options_parse(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
+	static char *const headline[] = { GROUP_HEADLINE, NULL };
 	struct options options = {
 		.repetitions = DEFAULT_REPETITIONS,
 		.locks = UINT32_MAX,
@@ -186,7 +211,10 @@ struct options options_parse(int argc, char **argv)
 		}
 	}
 
-	options.names = &argv[optind];
+	options.quick = optind == argc;
+	options.names = options.quick ? headline : &argv[optind];
+	if (options.quick && !options.repetitions_given)
+		options.repetitions = QUICK_REPETITIONS;
 	for (char *const *name = options.names; *name; name++) {
 		if (!is_workload(*name))
 			reject("there is no workload named '%s'", *name);
@@ -194,11 +222,27 @@ struct options options_parse(int argc, char **argv)
 	return options;
 }
 
-bool options_select(const struct options *options, const struct workload *workload)
+size_t options_select(const struct options *options, const struct workload *workload,
+		      unsigned int sizes[MAX_SIZES])
 {
+	bool replaced = workload->threaded && options->threads[0];
+	size_t count = 0;
+
 	for (char *const *name = options->names; *name; name++) {
-		if (answers_to(workload, *name))
-			return true;
+		unsigned int size = size_named(workload, *name);
+
+		if (answers_to(workload, *name)) {
+			memcpy(sizes, replaced ? options->threads : workload->sizes,
+			       MAX_SIZES * sizeof(*sizes));
+			for (count = 1; count < MAX_SIZES && sizes[count]; count++)
+				;
+			break;
+		}
+		if (!size)
+			continue;
+		if (count == MAX_SIZES)
+			reject("%s takes at most %d sizes", workload->name, MAX_SIZES);
+		sizes[count++] = size;
 	}
-	return !options->names[0];
+	return count;
 }

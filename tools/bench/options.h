@@ -8,7 +8,8 @@
 #define MAX_REPETITIONS 99
 
 struct options {
-	char *const *names;		 /* the chosen workloads, up to NULL; none means all */
+	char *const *names; /* the chosen workloads, up to NULL */
+	bool quick;	    /* none was named: the headline rows, with fewer columns and runs */
 	unsigned int threads[MAX_SIZES]; /* up to the first 0; none means each workload's own */
 	unsigned int duration_ms;	 /* 0 means each workload's own */
 	unsigned int repetitions;
@@ -22,6 +23,9 @@ struct options {
 
 /* Exits with status 0 after --help, and with 2 after a message about a bad argument. */
 struct options options_parse(int argc, char **argv);
-bool options_select(const struct options *options, const struct workload *workload);
+
+/* Returns how many rows of @workload are chosen, and sets their sizes: 0 if it takes none. */
+size_t options_select(const struct options *options, const struct workload *workload,
+		      unsigned int sizes[MAX_SIZES]);
 
 #endif

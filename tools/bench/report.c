@@ -19,6 +19,7 @@ static const char *const metric_labels[METRIC_COUNT] = {
 	[METRIC_WAIT] = "  99.9% wait",
 	[METRIC_TENURE] = "  longest tenure",
 	[METRIC_OVERDUE] = "  tenures > 1 ms, %",
+	[METRIC_VISIT] = "  one visit",
 	[METRIC_WOKEN] = "  threads woken",
 	[METRIC_SYSCALLS] = "  system calls",
 	[METRIC_INTERRUPTS] = "  interrupts",
@@ -113,9 +114,10 @@ static void print_verdicts(const struct row *row, enum metric metric)
 		if (verdict->metric != metric)
 			continue;
 		fputs(printed++ ? ", " : "  ", stdout);
-		if (verdict->is_count) {
-			printf("%g %s (at most %g%s)", verdict->ratio, verdict->against,
-			       verdict->goal, verdict->met ? "" : " missed");
+		if (verdict->kind != VERDICT_RATIO) {
+			printf("%.4g %s (at %s %g%s)", verdict_shown(verdict), verdict->against,
+			       verdict->kind == VERDICT_AT_MOST ? "most" : "least", verdict->goal,
+			       verdict->met ? "" : " missed");
 			continue;
 		}
 		printf("%.2fx ", verdict_shown(verdict));
@@ -171,6 +173,7 @@ void report_print(const struct table *table, const struct options *options)
 	       "adaptive     glibc's adaptive mutex\n"
 	       "JVM          HotSpot, warmed up; with biased locking in JVM-biased. Not a peer\n"
 	       "least share  the operations of the worker that did fewest, against the mean\n"
+	       "one visit    the mean time of the second thread's enter and exit\n"
 	       "99.9%% wait   of one enter, in a separate pass that reads the clock around it\n"
 	       "tenure       from one worker getting the lock until another does, in that pass;\n"
 	       "             those over 1 ms are given as a share of its time\n"

@@ -23,7 +23,7 @@ const struct column columns[COLUMN_COUNT] = {
 	{ .name = "adaptive", .peer = &peer_glibc_adaptive },
 	{ .name = "nsync", .peer = &peer_nsync },
 	{ .name = "Abseil", .peer = &peer_abseil },
-	{ .name = "parking_lot", .peer = &peer_parking_lot },
+	[COLUMN_PARKING_LOT] = { .name = "parking_lot", .peer = &peer_parking_lot },
 	[COLUMN_JVM] = { .name = "JVM", .run = run_hotspot },
 	[COLUMN_JVM_BIASED] = { .name = "JVM-biased", .run = run_hotspot_biased },
 };
@@ -57,16 +57,11 @@ struct table table_new(const struct options *options)
 	if (!table.rows)
 		die("out of memory");
 	for (size_t i = 0; i < workload_count; i++) {
-		const struct workload *workload = &workloads[i];
-		const unsigned int *sizes = workload->sizes;
+		unsigned int sizes[MAX_SIZES];
+		size_t count = options_select(options, &workloads[i], sizes);
 
-		if (!options_select(options, workload))
-			continue;
-		if (workload->threaded && options->threads[0])
-			sizes = options->threads;
-		add_row(&table, workload, sizes[0]);
-		for (size_t next = 1; next < MAX_SIZES && sizes[next]; next++)
-			add_row(&table, workload, sizes[next]);
+		for (size_t next = 0; next < count; next++)
+			add_row(&table, &workloads[i], sizes[next]);
 	}
 	return table;
 }

@@ -24,7 +24,7 @@ static struct verdict judge(const char *against, enum metric metric, double rati
 {
 	return (struct verdict){ .against = against,
 				 .metric = metric,
-				 .ratio = ratio,
+				 .value = ratio,
 				 .goal = goal,
 				 .met = ratio >= goal };
 }
@@ -53,22 +53,41 @@ static size_t judge_pairs(const struct entry *own, const struct entry *other, co
 	return 1;
 }
 
+/* Returns how many verdicts there are: none if the value is NAN. */
+static size_t judge_bound(const char *what, enum metric metric, double value,
+			  enum verdict_kind kind, double goal, struct verdict *verdict)
+{
+	if (isnan(value))
+		return 0;
+	*verdict = (struct verdict){ .against = what,
+				     .metric = metric,
+				     .kind = kind,
+				     .value = value,
+				     .goal = goal,
+				     .met = kind == VERDICT_AT_MOST ? value <= goal :
+								      value >= goal };
+	return 1;
+}
+
 /* No idle waiter may wake, but for the one that keeps watch over a region on futexes. */
 static size_t judge_woken(const struct row *row, int column, const char *against,
 			  struct verdict *verdict)
 {
-	double woken = entry_median(&row->entries[column], METRIC_WOKEN);
 	double most = row->workload->need == NEED_REGION && !row_on_module(row) ? 1 : 0;
 
-	if (isnan(woken))
-		return 0;
-	*verdict = (struct verdict){ .against = against,
-				     .metric = METRIC_WOKEN,
-				     .ratio = woken,
-				     .goal = most,
-				     .is_count = true,
-				     .met = woken <= most };
-	return 1;
+	return judge_bound(against, METRIC_WOKEN, entry_median(&row->entries[column], METRIC_WOKEN),
+			   VERDICT_AT_MOST, most, verdict);
+}
+
+static double goal_against_peers(const struct row *row)
+{
+	const struct workload *workload = row->workload;
+
+	if (workload->module_goal > 0 && row_on_module(row))
+		return workload->module_goal;
+	if (workload->crowded_goal > 0 && row->size >= CROWDED)
+		return workload->crowded_goal;
+	return workload->goal;
 }
 
 size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS])
@@ -77,7 +96,6 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 	const struct entry *own = &row->entries[COLUMN_INLINE];
 	const struct entry *futex = &row->entries[COLUMN_FUTEX];
 	enum metric judged = workload->judged;
-	bool raised = workload->module_goal > 0 && row_on_module(row);
 	bool contended = !isnan(entry_median(own, METRIC_CPU));
 	bool sleepers = workload_in_group(workload, GROUP_SLEEPERS);
 	const struct {
@@ -87,7 +105,7 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 		double goal;
 	} marks[] = {
 		{ "fastest peer", judged, best(row, COLUMN_GLIBC, COLUMN_LAST_PEER),
-		  raised ? workload->module_goal : workload->goal },
+		  goal_against_peers(row) },
 		{ "glibc", judged, best(row, COLUMN_GLIBC, COLUMN_GLIBC), workload->glibc_goal },
 		{ "limit", judged, workload->limit_ns, workload->limit_ns > 0 ? 1 : 0 },
 		{ "HotSpot", judged, best(row, COLUMN_JVM, COLUMN_JVM_BIASED), 1 },
@@ -112,10 +130,16 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 			     "uncounted", judged, COUNTED_GOAL, &verdicts[count]);
 	count += judge_woken(row, COLUMN_INLINE, "woken", &verdicts[count]);
 	count += judge_woken(row, COLUMN_PRELOAD, "woken, preloaded", &verdicts[count]);
+	if (workload->share_goal > 0)
+		count += judge_bound("percent", METRIC_SHARE, entry_median(own, METRIC_SHARE),
+				     VERDICT_AT_LEAST, workload->share_goal, &verdicts[count]);
+	if (workload->overdue_goal > 0)
+		count += judge_bound("percent", METRIC_OVERDUE, entry_median(own, METRIC_OVERDUE),
+				     VERDICT_AT_MOST, workload->overdue_goal, &verdicts[count]);
 	return count;
 }
 
 double verdict_shown(const struct verdict *verdict)
 {
-	return floor(verdict->ratio * 100) / 100;
+	return (verdict->kind == VERDICT_AT_MOST ? ceil : floor)(verdict->value * 100) / 100;
 }

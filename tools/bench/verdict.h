@@ -5,19 +5,25 @@
 
 #include "table.h"
 
-#define MAX_VERDICTS 11
+#define MAX_VERDICTS 16
+
+enum verdict_kind {
+	VERDICT_RATIO,	 /* the value is the other's figure divided by marklock's */
+	VERDICT_AT_MOST, /* the value is marklock's own figure, as in the next */
+	VERDICT_AT_LEAST,
+};
 
 struct verdict {
 	const char *against;
 	enum metric metric;
-	double ratio;	  /* the other's figure divided by marklock's */
-	double low, high; /* its confidence interval, or 0 */
+	enum verdict_kind kind;
+	double value;
+	double low, high; /* a ratio's confidence interval, or 0 */
 	double goal;
-	bool is_count; /* @ratio is marklock's own figure, and @goal the most that it may be */
 	bool met;
 };
 
-/* The ratio rounded down to two decimals, so that a miss never reads as equal to its goal. */
+/* The value rounded to two decimals, for the worse, so that a miss never reads as its goal. */
 double verdict_shown(const struct verdict *verdict);
 
 /* Returns how many there are. */

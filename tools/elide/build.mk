@@ -70,10 +70,8 @@ bench-elide: $(ELIDE_BENCH)
 	@$<
 
 # After everything has been built, as timing needs an idle machine.
-ifeq ($(ARGS),)
-bench: bench-elide
-bench-elide: | $(if $(filter bench,$(MAKECMDGOALS)),$(BENCH))
-endif
+bench-all: bench-elide
+bench-elide: | $(if $(filter bench-all,$(MAKECMDGOALS)),$(BENCH))
 
 USER_SRCS += $(wildcard tools/elide/bench/*.c)
 PRODUCTS += elide

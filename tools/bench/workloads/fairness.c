@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "../peers/work.h"
 #include "objects.h"
 #include "team.h"
 
@@ -16,7 +15,6 @@
 
 struct watch {
 	void *object;
-	bool work;
 	atomic_uint arrived;
 
 	struct {
@@ -25,7 +23,6 @@ struct watch {
 		uint64_t longest_ns;
 		uint64_t total_ns;
 		uint64_t overdue_ns;
-		uint64_t state;
 	} guarded CACHE_ALIGNED;
 
 	uint64_t waits[][BUCKETS] CACHE_ALIGNED; /* for each worker */
@@ -73,15 +70,10 @@ static struct tally take_turns(const struct worker *worker)
 
 		loops->hold(watch->object);
 		got = clock_ns(CLOCK_MONOTONIC);
-		if (watch->work)
-			work_inside(&watch->guarded.state);
-		else
-			note_holder(watch, worker, got);
+		note_holder(watch, worker, got);
 		loops->release(watch->object);
 
 		watch->waits[worker->index][bucket_of(got - asked)]++;
-		if (watch->work)
-			work_outside();
 		tally.count++;
 	} while (!team_stopping(worker->team));
 	return tally;
@@ -101,7 +93,7 @@ static double wait_at_rank(const struct watch *watch, unsigned int workers, uint
 	return bucket_end_ns(bucket);
 }
 
-void fairness_measure(const struct cell *cell, void *object, bool work, struct sample *sample)
+void fairness_measure(const struct cell *cell, void *object, struct sample *sample)
 {
 	struct watch *watch = map_zeroed(sizeof(*watch) + cell->size * sizeof(watch->waits[0]),
 					 MAP_SHARED);
@@ -109,9 +101,8 @@ void fairness_measure(const struct cell *cell, void *object, bool work, struct s
 	struct team *team;
 
 	watch->object = object;
-	watch->work = work;
 	team = team_start(cell, cell->size, take_turns, watch);
-	sleep_ns(cell->duration_ns / 2);
+	sleep_ns(cell->duration_ns / 4);
 	operations = team_join(team);
 
 	objects_check(cell, object, 1, operations);

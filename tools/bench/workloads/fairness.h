@@ -5,7 +5,7 @@
 
 #include "../cell.h"
 
-/* Record METRIC_WAIT, and the tenures too if the workers do no @work. */
-void fairness_measure(const struct cell *cell, void *object, bool work, struct sample *sample);
+/* Record METRIC_WAIT, and the tenures if the lock changed hands. */
+void fairness_measure(const struct cell *cell, void *object, struct sample *sample);
 
 #endif

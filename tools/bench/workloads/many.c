@@ -2,6 +2,7 @@
 /* Millions of objects, where a lock's size and the cost of its first uses count. */
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "objects.h"
 #include "team.h"
@@ -9,6 +10,8 @@
 
 #define RANDOM_OBJECTS	 2000000
 #define HANDOVER_OBJECTS 1000000
+#define PIPELINE_OBJECTS 500000
+#define PIPELINE_BATCHES 256 /* that the maker may be ahead */
 #define CROWD_OBJECTS	 10000
 #define CROWD_BATCH	 250 /* divides CROWD_OBJECTS */
 
@@ -146,4 +149,48 @@ void run_own_after_handover(const struct cell *cell, struct sample *sample)
 
 	run_handover(cell, &unused);
 	run_own(cell, sample);
+}
+
+struct pipeline {
+	struct heap heap;
+	struct {
+		atomic_size_t done CACHE_ALIGNED;
+	} stages[2]; /* the maker's and the consumer's */
+};
+
+/* Each stage reads the other's progress only when it has used up what it last read. */
+static struct tally run_stage(const struct worker *worker)
+{
+	const struct cell *cell = worker->team->cell;
+	struct pipeline *pipeline = worker->team->context;
+	const struct heap *heap = &pipeline->heap;
+	const atomic_size_t *other = &pipeline->stages[!worker->index].done;
+	size_t lead = worker->index ? 0 : (size_t)PIPELINE_BATCHES * cell->size;
+	size_t done = 0, limit = 0;
+
+	while (done < heap->count) {
+		size_t batch = MIN(cell->size, heap->count - done);
+
+		/* Pairs with the other's store below. */
+		while (done + batch > limit)
+			limit = atomic_load_explicit(other, memory_order_acquire) + lead;
+		cell->peer->loops->visit(heap->objects, heap->order + done, batch);
+		done += batch;
+		atomic_store_explicit(&pipeline->stages[worker->index].done, done,
+				      memory_order_release);
+	}
+	return (struct tally){ .count = done };
+}
+
+/* An object counts as two operations, as in the hand-over. */
+void run_pipeline(const struct cell *cell, struct sample *sample)
+{
+	struct pipeline pipeline = { .heap = heap_new(cell, PIPELINE_OBJECTS) };
+	struct team *team = team_start_apart(cell, run_stage, &pipeline);
+	uint64_t operations = team_join(team);
+
+	objects_check(cell, pipeline.heap.objects, PIPELINE_OBJECTS, 2);
+	team_record_times(team, operations, sample);
+	if (cell->peer->barriers)
+		sample->metrics[METRIC_BARRIERS] = (double)cell->peer->barriers();
 }

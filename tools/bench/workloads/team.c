@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "../counters.h"
+#include "../scheduling.h"
 
 /* Workers read the clock themselves: on a busy machine their starter may be the last to run. */
 static void *worker_main(void *argument)
@@ -16,6 +17,8 @@ static void *worker_main(void *argument)
 	struct worker *worker = argument;
 	uint64_t cpu_start, switches;
 
+	if (worker->team->apart)
+		pin(allowed_cpu(worker->index));
 	pthread_barrier_wait(&worker->team->gate);
 	switches = count_switches();
 	cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -55,7 +58,8 @@ static void worker_join(const struct worker *worker)
 		die("worker process %u ended with wait status %#x", worker->index, status);
 }
 
-struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *body, void *context)
+static struct team *assemble(const struct cell *cell, unsigned int size, bool apart,
+			     worker_fn *body, void *context)
 {
 	struct team *team = map_zeroed(sizeof(*team) + size * sizeof(struct worker), MAP_SHARED);
 	pthread_barrierattr_t attr;
@@ -64,6 +68,7 @@ struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *b
 	team->body = body;
 	team->context = context;
 	team->size = size;
+	team->apart = apart;
 	team->syscall_counter = cell->count_syscalls ? syscalls_open() : -1;
 	must(pthread_barrierattr_init(&attr), "pthread_barrierattr_init");
 	must(pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED), "setpshared");
@@ -79,6 +84,16 @@ struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *b
 	team->syscalls = syscalls_read(team->syscall_counter);
 	pthread_barrier_wait(&team->gate);
 	return team;
+}
+
+struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *body, void *context)
+{
+	return assemble(cell, size, false, body, context);
+}
+
+struct team *team_start_apart(const struct cell *cell, worker_fn *body, void *context)
+{
+	return assemble(cell, 2, true, body, context);
 }
 
 uint64_t team_join(struct team *team)

@@ -6,12 +6,30 @@
 #include "../util.h"
 
 /* One thread's time settles quickly. Several need many scheduler slices each. */
-#define ALONE_MS    50
-#define TOGETHER_MS 250
+#define ALONE_MS    10
+#define TOGETHER_MS 100
+/* Long enough for each of 64 threads to have several turns. */
+#define TURNS_MS    200
 /* Shares are promised over a second. */
 #define FAIR_MS	    1000
 /* Many short pairs of runs tell more than a few long ones. */
-#define PAIRED_MS   100
+#define PAIRED_MS   50
+
+/* Within 3% of the fastest peer. */
+#define LEVEL 0.97
+
+#define UNCONTENDED(label, text, function, ...)                                            \
+	{                                                                                  \
+		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN, \
+		.headline = true, .goal = 3, .duration_ms = ALONE_MS, __VA_ARGS__          \
+	}
+
+#define WORK(label, text, function, ...)                                                   \
+	{                                                                                  \
+		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN, \
+		.headline = true, .goal = LEVEL, .duration_ms = TOGETHER_MS,               \
+		.sizes = { 2, 4, 16 }, .threaded = true, __VA_ARGS__                       \
+	}
 
 #define IN_SETTING(label, text, where, function, ...)                                              \
 	{                                                                                          \
@@ -39,7 +57,7 @@
 	{                                                                                          \
 		.name = "counters-" base,                                                          \
 		.summary = base ", with and without counters and probes", .run = (function),       \
-		.need = NEED_PLAIN, .rivals = RIVALS_UNCOUNTED, .min_repetitions = 41, __VA_ARGS__ \
+		.need = NEED_PLAIN, .rivals = RIVALS_UNCOUNTED, .min_repetitions = 21, __VA_ARGS__ \
 	}
 
 #define SLEEPERS_IN(where, label, text, function, ...)                                          \
@@ -57,33 +75,11 @@
 #define AS_GLIBC .glibc_goal = 1, .preload_goal = 1, .max_repetitions = 3
 
 const struct workload workloads[] = {
-	{
-		.name = "own",
-		.summary = "one thread, its own lock",
-		.run = run_own,
-		.need = NEED_PLAIN,
-		.goal = 3,
-		.preload_goal = 2,
-		.duration_ms = ALONE_MS,
-		.in_java = true,
-	},
-	{
-		.name = "after-two",
-		.summary = "uncontended, after two threads have used the lock",
-		.run = run_after_two,
-		.need = NEED_PLAIN,
-		.goal = 2,
-		.duration_ms = ALONE_MS,
-		.in_java = true,
-	},
-	{
-		.name = "after-contention",
-		.summary = "uncontended, after four threads have fought over the lock",
-		.run = run_after_contention,
-		.need = NEED_PLAIN,
-		.goal = 2,
-		.duration_ms = ALONE_MS,
-	},
+	UNCONTENDED("own", "one thread, its own lock", run_own, .in_java = true),
+	UNCONTENDED("after-two", "uncontended, after two threads have used the lock", run_after_two,
+		    .in_java = true),
+	UNCONTENDED("after-contention", "uncontended, after four threads have fought over the lock",
+		    run_after_contention),
 	{
 		.name = "try",
 		.summary = "one thread, its own lock, entered by try",
@@ -134,37 +130,75 @@ const struct workload workloads[] = {
 		.duration_ms = ALONE_MS,
 	},
 	{
+		.name = "look-in",
+		.summary = "one thread works, and another takes the lock every millisecond",
+		.run = run_look_in,
+		.need = NEED_PLAIN,
+		.headline = true,
+		.goal = 2,
+		.duration_ms = TOGETHER_MS,
+	},
+	{
 		.name = "saturated",
 		.summary = "N threads, one lock, a tiny critical section",
 		.run = run_saturated,
 		.need = NEED_PLAIN,
-		.goal = 2,
+		.headline = true,
+		.goal = 3,
+		.crowded_goal = 2.5,
 		.preload_goal = 2,
-		.max_repetitions = 3,
-		.duration_ms = FAIR_MS,
+		.duration_ms = TURNS_MS,
 		.sizes = { 2, 8, 64 },
 		.threaded = true,
 		.in_java = true,
 	},
 	{
-		.name = "work",
-		.summary = "N threads, work inside the lock and four times as much outside",
-		.run = run_work,
+		.name = "fairness",
+		.summary = "the same for a second, with each thread's share, waits and tenures",
+		.run = run_fairness,
 		.need = NEED_PLAIN,
-		.goal = 1,
+		.headline = true,
+		.share_goal = 80,
+		.overdue_goal = 3,
+		.rivals = RIVALS_FAIR,
 		.max_repetitions = 3,
+		.quick_repetitions = 1,
 		.duration_ms = FAIR_MS,
-		.sizes = { 2, 16 },
+		.sizes = { 2, 8, 64 },
 		.threaded = true,
-		.in_java = true,
+	},
+	{
+		.name = "relay",
+		.summary = "two running threads; the lock changes thread after every N holds",
+		.run = run_relay,
+		.need = NEED_PLAIN,
+		.headline = true,
+		.goal = 1,
+		.duration_ms = PAIRED_MS,
+		.sizes = { 1, 10, 100, 300, 1000, 1500, 2500, 5000, 10000, 40000, 100000 },
+		.two_cpus = true,
+	},
+	WORK("work-short", "as work, with a quarter of the steps", run_work_short),
+	WORK("work", "N threads, work inside the lock and four times as much outside", run_work,
+	     .in_java = true),
+	WORK("work-long", "as work, with eight times the steps", run_work_long),
+	{
+		.name = "pipeline",
+		.summary = "a maker locks new objects, and hands them to a consumer N at a time",
+		.run = run_pipeline,
+		.need = NEED_PLAIN,
+		.headline = true,
+		.goal = 1,
+		.sizes = { 1, 64 },
+		.two_cpus = true,
 	},
 	{
 		.name = "random",
 		.summary = "one thread, two million objects in random order",
 		.run = run_random,
 		.need = NEED_PLAIN,
-		.goal = 1,
-		.glibc_goal = 2,
+		.headline = true,
+		.goal = 0.9,
 		.duration_ms = ALONE_MS,
 	},
 	{
@@ -194,6 +228,7 @@ const struct workload workloads[] = {
 		.summary = "two threads take turns by wait and notify; time per turn",
 		.run = run_ping_pong,
 		.need = NEED_PLAIN,
+		.headline = true,
 		.goal = 10,
 		.duration_ms = TOGETHER_MS,
 		.in_java = true,
@@ -203,7 +238,8 @@ const struct workload workloads[] = {
 		.summary = "N producers, N consumers, 16 slots, notify-all; time per item",
 		.run = run_queue,
 		.need = NEED_PLAIN,
-		.goal = 3,
+		.headline = true,
+		.goal = 5,
 		.duration_ms = TOGETHER_MS,
 		.sizes = { 4 },
 		.threaded = true,
@@ -216,7 +252,7 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.goal = 1,
 		.max_repetitions = 3,
-		.duration_ms = 1000,
+		.duration_ms = 500,
 		.sizes = { 1000 },
 		.threaded = true,
 	},
@@ -237,7 +273,8 @@ const struct workload workloads[] = {
 		.summary = "one process, its own lock; glibc's mutex is robust and shared",
 		.run = run_own,
 		.need = NEED_REGION,
-		.goal = 2,
+		.headline = true,
+		.goal = 2.5,
 		.module_goal = 5,
 		.duration_ms = ALONE_MS,
 	},
@@ -246,7 +283,7 @@ const struct workload workloads[] = {
 		.summary = "the same, after two processes have used the lock",
 		.run = run_after_two,
 		.need = NEED_REGION,
-		.goal = 2,
+		.goal = 2.5,
 		.module_goal = 5,
 		.duration_ms = ALONE_MS,
 	},
@@ -255,8 +292,9 @@ const struct workload workloads[] = {
 		.summary = "N processes, one lock in a region, a tiny critical section",
 		.run = run_saturated,
 		.need = NEED_REGION,
+		.headline = true,
 		.goal = 5,
-		.duration_ms = TOGETHER_MS,
+		.duration_ms = TURNS_MS,
 		.sizes = { 4 },
 		.threaded = true,
 	},
@@ -342,5 +380,9 @@ const size_t workload_count = ARRAY_SIZE(workloads);
 
 bool workload_in_group(const struct workload *workload, const char *group)
 {
+	if (!strcmp(group, GROUP_ALL))
+		return true;
+	if (!strcmp(group, GROUP_HEADLINE))
+		return workload->headline;
 	return workload->group && !strcmp(workload->group, group);
 }

@@ -7,12 +7,18 @@
 
 #define MAX_SIZES 16
 
+/* From this many threads on, a lock counts as crowded. */
+#define CROWDED 64
+
+#define GROUP_ALL      "all"
+#define GROUP_HEADLINE "headline"
 #define GROUP_SLEEPERS "sleepers"
 #define GROUP_PROGRAMS "programs"
 
 enum rivals {
 	RIVALS_ALL,
 	RIVALS_GLIBC,
+	RIVALS_FAIR, /* glibc, and parking_lot as the one that promises fairness */
 	RIVALS_NONE,
 	RIVALS_PRELOAD,	  /* a pthreads program: only glibc, with and without the preload */
 	RIVALS_UNCOUNTED, /* only marklock, with and without its counters and probes */
@@ -25,21 +31,26 @@ struct workload {
 	workload_fn *run;
 	enum need need;
 	double goal;	     /* times as fast as the fastest peer; 0 for none */
+	double crowded_goal; /* replaces it when the size is CROWDED or more */
 	double module_goal;  /* replaces it when the back end is the module */
 	double glibc_goal;   /* times as fast as glibc */
 	double preload_goal; /* likewise, for glibc's code under the preload */
 	double limit_ns;     /* a goal for the time itself */
+	double share_goal;   /* the least share, in percent */
+	double overdue_goal; /* the most time in tenures of over 1 ms, likewise */
 	enum metric judged;  /* what the goals are about: the time, unless it is set */
 	enum rivals rivals;
 	enum setting setting;
-	unsigned int max_repetitions;  /* for slow rows, unless --repetitions is given */
-	unsigned int min_repetitions;  /* likewise, where the goal is within the noise */
-	unsigned int duration_ms;      /* the default; 0 if the amount of work is fixed */
-	unsigned int sizes[MAX_SIZES]; /* a row for each, up to the first 0; none means one row */
-	bool in_java;		       /* HotSpot.java has it too */
-	bool realtime;		       /* runs only where SCHED_FIFO is allowed */
-	bool two_cpus;		       /* runs only where there are two */
-	bool threaded;		       /* --threads replaces the sizes */
+	unsigned int max_repetitions;	/* for slow rows, unless --repetitions is given */
+	unsigned int min_repetitions;	/* likewise, where the goal is within the noise */
+	unsigned int quick_repetitions; /* likewise, for slow rows in a quick run */
+	unsigned int duration_ms;	/* the default; 0 if the amount of work is fixed */
+	unsigned int sizes[MAX_SIZES];	/* a row for each, up to the first 0; none means one row */
+	bool headline;			/* part of a quick run */
+	bool in_java;			/* HotSpot.java has it too */
+	bool realtime;			/* runs only where SCHED_FIFO is allowed */
+	bool two_cpus;			/* runs only where there are two */
+	bool threaded;			/* --threads replaces the sizes */
 };
 
 extern const struct workload workloads[];
@@ -52,13 +63,14 @@ workload_fn run_own, run_after_two, run_after_contention, run_try, run_nested, r
 	run_hash, run_deadline;
 
 /* contended.c */
-workload_fn run_saturated, run_work, run_blocked;
+workload_fn run_saturated, run_fairness, run_look_in, run_relay, run_work, run_work_short,
+	run_work_long, run_blocked;
 
 /* Have @workers hammer the object for a while, unmeasured. */
 void contend(const struct cell *cell, void *object, unsigned int workers, uint64_t duration_ns);
 
 /* many.c */
-workload_fn run_random, run_crowd, run_handover, run_own_after_handover;
+workload_fn run_random, run_crowd, run_handover, run_own_after_handover, run_pipeline;
 
 /* first.c */
 workload_fn run_first_lock, run_region_open;
