@@ -25,6 +25,15 @@ BENCH_CRATES ?= /usr/share/cargo/registry
 BENCH_JDK ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*) \
 	/usr/lib/jvm/java-17-openjdk-$(shell dpkg --print-architecture 2>/dev/null))
 
+# Each caller is built by gcc and by clang, whatever CC is. The empty functions are a library.
+BENCH_CALLERS := $(foreach compiler,gcc clang,$(BENCH_DIR)/shapes/$(compiler)-functions.o) \
+	$(foreach compiler,g++ clang++,$(BENCH_DIR)/shapes/$(compiler)-methods.o)
+# Unrolled, the loop with no lock would have fewer instructions of its own than the others.
+BENCH_CALLER_FLAGS := $(BENCH_FLAGS) -fno-unroll-loops
+BENCH_EMPTY := $(BENCH_DIR)/libbench-empty.so
+BENCH_OBJECTS += $(BENCH_CALLERS)
+BENCH_SOURCES += $(wildcard tools/bench/shapes/callers/*) tools/bench/peers/empty/empty.c
+
 BENCH_CRATE := $(BENCH_DIR)/parking_lot
 BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
 
@@ -46,10 +55,12 @@ bench-vm:
 bench-uncounted: | need-build
 	@$(MAKE) -s BUILD=$(BENCH_DIR)/uncounted CPPFLAGS='$(CPPFLAGS) -DML_UNCOUNTED' ML_WARNINGS= lib
 
-$(BENCH): $(BENCH_OBJECTS) $(BENCH_CRATE).a $(LIB_SO) | $(BENCH_DIR)/HotSpot.class bench-uncounted \
-		$(BUILD)/marklock $(PRELOAD) need-test
+$(BENCH): $(BENCH_OBJECTS) $(BENCH_CRATE).a $(BENCH_EMPTY) $(LIB_SO) | $(BENCH_DIR)/HotSpot.class \
+		bench-uncounted $(BUILD)/marklock $(PRELOAD) need-test
 	$(call step,LD) $(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(BENCH_OBJECTS) $(BENCH_CRATE).a \
-		$(ML_LDLIBS) -lnsync $$($(PKG_CONFIG) --libs absl_synchronization jansson sqlite3) -ldl -lm
+		-L$(BENCH_DIR) -lbench-empty -Wl,-rpath,'$$ORIGIN' \
+		$(ML_LDLIBS) -lnsync -lnsync_cpp \
+		$$($(PKG_CONFIG) --libs absl_synchronization jansson sqlite3) -ldl -lm
 
 $(BENCH_DIR)/%.o: tools/bench/%.c | need-build need-bench
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(ML_CFLAGS) $(BENCH_FLAGS) -c -o $@ $<
@@ -60,6 +71,15 @@ $(BENCH_DIR)/%-exported.o: tools/bench/%.c | need-build need-bench
 
 $(BENCH_DIR)/%.o: tools/bench/%.cc | need-build need-bench
 	$(call step,CXX) $(CXX) $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(BENCH_FLAGS) -c -o $@ $<
+
+$(BENCH_DIR)/shapes/%-functions.o: tools/bench/shapes/callers/functions.c | need-build need-bench
+	$(call step,CC) $* $(ML_CPPFLAGS) $(ML_CFLAGS) $(BENCH_CALLER_FLAGS) -c -o $@ $<
+
+$(BENCH_DIR)/shapes/%-methods.o: tools/bench/shapes/callers/methods.cc | need-build need-bench
+	$(call step,CXX) $* $(ML_CPPFLAGS) $(ML_CXXFLAGS) $(BENCH_CALLER_FLAGS) -c -o $@ $<
+
+$(BENCH_EMPTY): $(addprefix tools/bench/peers/empty/empty.,c h) | need-build
+	$(call step,LD) $(CC) $(ML_CFLAGS) -falign-functions=64 -fPIC -shared $(LDFLAGS) -o $@ $<
 
 $(BENCH_DIR)/peers/hotspot.o: BENCH_FLAGS += -DBENCH_JAVA='"$(BENCH_JDK)/bin/java"'
 

@@ -13,6 +13,8 @@
 enum metric {
 	METRIC_TIME,	 /* elapsed nanoseconds per operation, of all workers together */
 	METRIC_CPU,	 /* CPU nanoseconds per operation */
+	METRIC_STEPS,	 /* instructions in one round of the loop around a pair */
+	METRIC_ADDED,	 /* those of them that the same code has not without the lock */
 	METRIC_SHARE,	 /* the slowest worker's operations, in percent of the mean */
 	METRIC_WAIT,	 /* the 99.9th percentile of the nanoseconds that an enter takes */
 	METRIC_TENURE,	 /* the most nanoseconds that the lock stayed with one worker */
@@ -42,12 +44,14 @@ struct cell {
 	const char *workload;
 	const struct peer *peer; /* NULL if another program runs the workload */
 	enum need need;
-	unsigned int size; /* threads, processes or depth, as the workload takes it */
+	unsigned int size;  /* threads, processes or depth, as the workload takes it */
+	unsigned int shape; /* of the caller: see shapes/shapes.h */
 	uint64_t duration_ns;
 	enum setting setting;
 	const char *backend; /* that marklock must use; NULL leaves the choice to it */
 	bool count_syscalls; /* slows them, so the times of such a run are of no use */
 	bool count_events;
+	bool count_steps;	 /* after the timed part */
 	const char *region_path; /* set by cell_run(), for NEED_REGION */
 };
 

@@ -28,26 +28,37 @@ static const char plot[] =
 	" with boxxyerror linecolor '#e69f00' title 'missed',"
 	" $ratios using 3:0 with points pointtype 13 linecolor 'black' title 'goal'\n";
 
-/* Only the ratios of times are drawn. Returns the number of lines. */
+/* A row's first ratio of what it is judged by, in its worst shape. Returns the lines printed. */
+static size_t print_ratio(FILE *script, const struct row *row)
+{
+	struct finding findings[MAX_VERDICTS];
+	size_t count = row_worst(row, findings);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct verdict *verdict = &findings[i].verdict;
+
+		if (verdict->kind != VERDICT_RATIO || verdict->metric != row->workload->judged)
+			continue;
+		fprintf(script, "\"%s: %.2fx %s%s\" %g %g %d\n", row->label, verdict_shown(verdict),
+			verdict->against, verdict->metric == METRIC_CPU ? ", CPU" : "",
+			verdict->value, verdict->goal, verdict->met);
+		return 1;
+	}
+	return 0;
+}
+
+/* Returns the number of lines. */
 static size_t print_ratios(FILE *script, const struct table *table)
 {
+	bool headlines = false;
 	size_t lines = 0;
 
+	for (size_t i = 0; i < table->count; i++)
+		headlines |= table->rows[i].workload->headline;
 	fputs("$ratios << END\n", script);
-	for (size_t i = 0; i < table->count; i++) {
-		struct verdict verdicts[MAX_VERDICTS];
-		size_t count = row_verdicts(&table->rows[i], verdicts);
-
-		for (const struct verdict *each = verdicts; each < verdicts + count; each++) {
-			if (each->kind != VERDICT_RATIO ||
-			    each->metric != table->rows[i].workload->judged)
-				continue;
-			fprintf(script, "\"%s: %.2fx %s%s\" %g %g %d\n", table->rows[i].label,
-				verdict_shown(each), each->against,
-				each->metric == METRIC_CPU ? ", CPU" : "", each->value, each->goal,
-				each->met);
-			lines++;
-		}
+	for (size_t i = 0; i < table->count; i += row_shapes(&table->rows[i])) {
+		if (table->rows[i].workload->headline == headlines)
+			lines += print_ratio(script, &table->rows[i]);
 	}
 	fputs("END\n", script);
 	return lines;

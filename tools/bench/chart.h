@@ -5,7 +5,7 @@
 
 #include "table.h"
 
-/* Removes an older chart, and draws none, if no row has a ratio. */
+/* Draws only the headline rows, if there are any. If no row has a ratio, removes an older chart. */
 void chart_write(const struct table *table, const char *path);
 
 #endif

@@ -6,12 +6,15 @@
 
 #include "machine.h"
 #include "peers/work.h"
+#include "shapes/shapes.h"
 #include "util.h"
 #include "verdict.h"
 
 static const char *const metric_keys[METRIC_COUNT] = {
 	[METRIC_TIME] = "time_ns",
 	[METRIC_CPU] = "cpu_ns",
+	[METRIC_STEPS] = "instructions",
+	[METRIC_ADDED] = "instructions_added",
 	[METRIC_SHARE] = "least_share_percent",
 	[METRIC_WAIT] = "wait_p999_ns",
 	[METRIC_TENURE] = "longest_tenure_ns",
@@ -63,10 +66,10 @@ static json_t *pack_verdict(const struct verdict *verdict)
 	json_t *interval = verdict->high > 0 ? json_pack("[ff]", verdict->low, verdict->high) :
 					       NULL;
 
-	return json_pack("{ss ss ss sf so* sf sb}", "against", verdict->against, "metric",
+	return json_pack("{ss ss ss sf sf so* sf sb}", "against", verdict->against, "metric",
 			 metric_keys[verdict->metric], "kind", kind_keys[verdict->kind], "value",
-			 verdict->value, "interval", interval, "goal", verdict->goal, "met",
-			 verdict->met);
+			 verdict->value, "shown", verdict_shown(verdict), "interval", interval,
+			 "goal", verdict->goal, "met", verdict->met);
 }
 
 static json_t *pack_row(const struct row *row)
@@ -83,22 +86,59 @@ static json_t *pack_row(const struct row *row)
 	}
 	for (size_t i = 0; i < count; i++)
 		check(json_array_append_new(goals, pack_verdict(&verdicts[i])));
-	return json_pack("{ss ss si ss* so so}", "label", row->label, "workload",
-			 row->workload->name, "size", (int)row->size, "not_run", row->not_run,
-			 "locks", locks, "goals", goals);
+	return json_pack("{ss ss ss ss* sb si ss* ss* sf so so}", "label", row->label, "workload",
+			 row->workload->name, "summary", row->workload->summary, "group",
+			 row->workload->group, "headline", row->workload->headline, "size",
+			 (int)row->size, "shape", shape_name(row->shape), "not_run", row->not_run,
+			 "seconds", row->seconds, "locks", locks, "goals", goals);
+}
+
+/* Each goal of each headline row, from its worst shape of caller. */
+static json_t *pack_headlines(const struct table *table)
+{
+	json_t *headlines = json_array();
+
+	for (size_t i = 0; i < table->count; i += row_shapes(&table->rows[i])) {
+		struct finding findings[MAX_VERDICTS];
+		size_t count = row_worst(&table->rows[i], findings);
+
+		for (size_t each = 0; each < count && table->rows[i].workload->headline; each++)
+			check(json_array_append_new(
+				headlines,
+				json_pack("{ss so}", "label", findings[each].row->label, "goal",
+					  pack_verdict(&findings[each].verdict))));
+	}
+	return headlines;
+}
+
+/* NULL if no headline program ran. */
+static json_t *pack_programs(const struct table *table, enum metric metric)
+{
+	struct verdict verdict;
+
+	return programs_verdict(table, metric, &verdict) ? pack_verdict(&verdict) : NULL;
+}
+
+static json_t *pack_machine(const struct costs *costs)
+{
+	struct machine machine = machine_describe();
+
+	return json_pack("{ss si ss sb sf sf}", "cpu", machine.cpu_model, "cpus", machine.cpus,
+			 "kernel", machine.kernel.release, "emulated", machine.emulated,
+			 "atomic_ns", costs->atomic_ns, "empty_call_ns", costs->call_ns);
 }
 
 void json_write(const struct table *table, const char *path)
 {
-	struct machine machine = machine_describe();
 	json_t *rows = json_array(), *root;
 
 	for (size_t i = 0; i < table->count; i++)
 		check(json_array_append_new(rows, pack_row(&table->rows[i])));
-	root = json_pack("{s{ss si ss sb} s{si si} so}", "machine", "cpu", machine.cpu_model,
-			 "cpus", machine.cpus, "kernel", machine.kernel.release, "emulated",
-			 machine.emulated, "work_steps", "inside", (int)work_steps.inside,
-			 "outside", (int)work_steps.outside, "rows", rows);
+	root = json_pack("{so s{si si} so s{so* so*} so}", "machine", pack_machine(&table->costs),
+			 "work_steps", "inside", (int)work_steps.inside, "outside",
+			 (int)work_steps.outside, "headlines", pack_headlines(table),
+			 "programs_mean", "time", pack_programs(table, METRIC_TIME), "cpu",
+			 pack_programs(table, METRIC_CPU), "rows", rows);
 	check(!root);
 	if (json_dump_file(root, path, JSON_INDENT(2) | JSON_REAL_PRECISION(6)))
 		die("cannot write %s", path);

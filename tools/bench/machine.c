@@ -26,18 +26,25 @@ static bool is_emulated(void)
 }
 #endif
 
+/* A hypervisor may hide all but the brand, so the family and the model's number go with the name. */
 static void read_cpu_model(struct machine *machine)
 {
 	FILE *cpuinfo = fopen("/proc/cpuinfo", "r");
-	char line[256];
+	char line[256], name[80] = "", family[8] = "", model[8] = "";
 
 	if (!cpuinfo)
 		return;
-	while (fgets(line, sizeof(line), cpuinfo)) {
-		if (sscanf(line, "model name : %127[^\n]", machine->cpu_model) == 1)
-			break;
+	while (fgets(line, sizeof(line), cpuinfo) && *line != '\n') {
+		if (sscanf(line, "model name : %79[^\n]", name) != 1 &&
+		    sscanf(line, "cpu family : %7s", family) != 1)
+			sscanf(line, "model : %7s", model);
 	}
 	fclose(cpuinfo);
+	if (*name && *family && *model)
+		snprintf(machine->cpu_model, sizeof(machine->cpu_model), "%s (family %s, model %s)",
+			 name, family, model);
+	else if (*name)
+		snprintf(machine->cpu_model, sizeof(machine->cpu_model), "%s", name);
 }
 
 static int count_cpus(void)

@@ -23,6 +23,14 @@ static bool takes_part(const struct options *options, const struct row *row, uns
 
 	if (row->not_run || !(options->locks >> column & 1))
 		return false;
+	if (workload->rivals == RIVALS_EMPTY)
+		return column == COLUMN_INLINE || column == COLUMN_EXPORTED ||
+		       column == COLUMN_PRELOAD || column == COLUMN_EMPTY;
+	if (row->shape)
+		return column == COLUMN_INLINE ||
+		       (column >= COLUMN_GLIBC && column <= COLUMN_LAST_PEER);
+	if (column == COLUMN_EMPTY)
+		return false;
 	if (column >= COLUMN_JVM)
 		return options->hotspot && !options->quick && workload->in_java;
 	if (column == COLUMN_COUNTED || column == COLUMN_UNCOUNTED)
@@ -79,8 +87,11 @@ static bool measure(const struct options *options, struct row *row, unsigned int
 		.setting = workload->setting,
 		.need = workload->need,
 		.size = row->size,
+		.shape = row->shape,
 		.duration_ns = ms * NSEC_PER_MSEC,
 		.count_events = workload->rivals == RIVALS_UNCOUNTED,
+		.count_steps = !entry->count &&
+			       (workload->shaped || workload->rivals == RIVALS_EMPTY),
 	};
 	/* Twice the duration leaves room for the warm-up. */
 	uint64_t timeout_ns = 2 * cell.duration_ns + options->timeout_s * NSEC_PER_SEC;
@@ -110,6 +121,20 @@ static unsigned int rounds(const struct options *options, const struct row *row)
 	return MAX(options->repetitions, row->workload->min_repetitions);
 }
 
+/* The locks take turns, forwards and then backwards, so that drift hits all alike. */
+static bool measure_row(const struct options *options, struct row *row)
+{
+	uint64_t start = clock_ns(CLOCK_MONOTONIC);
+	bool ok = true;
+
+	for (unsigned int round = 0; round < rounds(options, row); round++) {
+		for (unsigned int turn = 0; turn < COLUMN_COUNT; turn++)
+			ok &= measure(options, row, round % 2 ? COLUMN_COUNT - 1 - turn : turn);
+	}
+	row->seconds = (double)(clock_ns(CLOCK_MONOTONIC) - start) / (double)NSEC_PER_SEC;
+	return ok;
+}
+
 /* On a terminal each line replaces the last, and the cursor stays at its start for any message. */
 static void show_progress(const struct table *table, size_t index)
 {
@@ -125,12 +150,7 @@ static int run_table(int argc, char **argv)
 
 	for (size_t i = 0; i < table.count; i++) {
 		show_progress(&table, i);
-		/* The locks take turns, forwards and then backwards, so that drift hits all alike. */
-		for (unsigned int round = 0; round < rounds(&options, &table.rows[i]); round++) {
-			for (unsigned int turn = 0; turn < COLUMN_COUNT; turn++)
-				ok &= measure(&options, &table.rows[i],
-					      round % 2 ? COLUMN_COUNT - 1 - turn : turn);
-		}
+		ok &= measure_row(&options, &table.rows[i]);
 	}
 	if (isatty(STDERR_FILENO))
 		fputs("\033[K", stderr);

@@ -10,11 +10,13 @@
 #include "machine.h"
 #include "verdict.h"
 
-#define LABEL_WIDTH  23
+#define LABEL_WIDTH  31
 #define FIGURE_WIDTH 8
 
 static const char *const metric_labels[METRIC_COUNT] = {
 	[METRIC_CPU] = "  CPU time",
+	[METRIC_STEPS] = "  instructions",
+	[METRIC_ADDED] = "  of which the pair adds",
 	[METRIC_SHARE] = "  least share, %",
 	[METRIC_WAIT] = "  99.9% wait",
 	[METRIC_TENURE] = "  longest tenure",
@@ -60,6 +62,8 @@ static void print_heading(const struct table *table, const struct options *optio
 	struct machine machine = machine_describe();
 
 	printf("CPU:      %d x %s\n", machine.cpus, machine.cpu_model);
+	printf("Costs:    %.2f ns for one atomic, %.2f ns for an empty call into a library\n",
+	       table->costs.atomic_ns, table->costs.call_ns);
 	printf("Kernel:   %s %s %s\n", machine.kernel.sysname, machine.kernel.release,
 	       machine.kernel.machine);
 	print_backend(table, false);
@@ -102,6 +106,21 @@ static void print_figures(const struct table *table, const struct row *row, enum
 	}
 }
 
+static void print_verdict(const struct verdict *verdict)
+{
+	const char *missed = verdict->met ? "" : " missed";
+
+	if (verdict->kind != VERDICT_RATIO) {
+		printf("%g %s (at %s %g%s)", verdict_shown(verdict), verdict->against,
+		       verdict->kind == VERDICT_AT_MOST ? "most" : "least", verdict->goal, missed);
+		return;
+	}
+	printf("%.2fx ", verdict_shown(verdict));
+	if (verdict->high > 0)
+		printf("[%.3f, %.3f] ", verdict->low, verdict->high);
+	printf("%s (%gx%s)", verdict->against, verdict->goal, missed);
+}
+
 static void print_verdicts(const struct row *row, enum metric metric)
 {
 	struct verdict verdicts[MAX_VERDICTS];
@@ -109,22 +128,10 @@ static void print_verdicts(const struct row *row, enum metric metric)
 	size_t printed = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct verdict *verdict = &verdicts[i];
-
-		if (verdict->metric != metric)
+		if (verdicts[i].metric != metric)
 			continue;
 		fputs(printed++ ? ", " : "  ", stdout);
-		if (verdict->kind != VERDICT_RATIO) {
-			printf("%.4g %s (at %s %g%s)", verdict_shown(verdict), verdict->against,
-			       verdict->kind == VERDICT_AT_MOST ? "most" : "least", verdict->goal,
-			       verdict->met ? "" : " missed");
-			continue;
-		}
-		printf("%.2fx ", verdict_shown(verdict));
-		if (verdict->high > 0)
-			printf("[%.3f, %.3f] ", verdict->low, verdict->high);
-		printf("%s (%gx%s)", verdict->against, verdict->goal,
-		       verdict->met ? "" : " missed");
+		print_verdict(&verdicts[i]);
 	}
 }
 
@@ -152,6 +159,33 @@ static void print_row(const struct table *table, const struct row *row)
 	}
 }
 
+/* The verdicts of the headline rows once more, each from its worst shape of caller. */
+static void print_headlines(const struct table *table)
+{
+	struct verdict wall, cpu;
+	size_t programs = programs_verdict(table, METRIC_TIME, &wall), printed = 0;
+
+	for (size_t i = 0; i < table->count; i += row_shapes(&table->rows[i])) {
+		struct finding findings[MAX_VERDICTS];
+		size_t count = row_worst(&table->rows[i], findings);
+
+		for (size_t each = 0; each < count && table->rows[i].workload->headline; each++) {
+			if (!printed++)
+				printf("\nHeadline goals, each in its worst shape of caller\n\n");
+			printf("%-*s ", LABEL_WIDTH, findings[each].row->label);
+			print_verdict(&findings[each].verdict);
+			putchar('\n');
+		}
+	}
+	if (!programs)
+		return;
+	printf("\nGeometric mean of %zu programs: ", programs);
+	print_verdict(&wall);
+	if (programs_verdict(table, METRIC_CPU, &cpu))
+		printf("; %.2fx in CPU time", verdict_shown(&cpu));
+	putchar('\n');
+}
+
 void report_print(const struct table *table, const struct options *options)
 {
 	print_heading(table, options);
@@ -165,6 +199,7 @@ void report_print(const struct table *table, const struct options *options)
 	       "             inline marklock's\n"
 	       "[low, high]  holds the true ratio with about 95%% confidence, from runs in pairs\n"
 	       "exported     marklock through the functions of its shared library\n"
+	       "empty        no lock, but two empty calls into a shared library\n"
 	       "futex        inline marklock without the module, if the others have it\n"
 	       "counted      inline marklock; uncounted has its counters and probes compiled out\n"
 	       "preload      the glibc column's code under `marklock run`; its ratio is \"preloaded\"\n"
@@ -172,10 +207,14 @@ void report_print(const struct table *table, const struct options *options)
 	       "             PTHREAD_PRIO_INHERIT in inversion\n"
 	       "adaptive     glibc's adaptive mutex\n"
 	       "JVM          HotSpot, warmed up; with biased locking in JVM-biased. Not a peer\n"
+	       ":SHAPE       the caller's compiler, and the pair in the loop or in a method;\n"
+	       "             Abseil's caller is always C++, and parking_lot's Rust\n"
+	       "instructions of one round of the loop; a pair adds those that go with the lock\n"
 	       "least share  the operations of the worker that did fewest, against the mean\n"
 	       "one visit    the mean time of the second thread's enter and exit\n"
 	       "99.9%% wait   of one enter, in a separate pass that reads the clock around it\n"
 	       "tenure       from one worker getting the lock until another does, in that pass;\n"
 	       "             those over 1 ms are given as a share of its time\n"
 	       "interrupts   of the whole machine, timer ticks included\n");
+	print_headlines(table);
 }

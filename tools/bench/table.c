@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "table.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include "peers/hotspot.h"
 #include "peers/relaunch.h"
 #include "scheduling.h"
+#include "shapes/shapes.h"
 #include "util.h"
 
 const struct column columns[COLUMN_COUNT] = {
@@ -19,6 +21,7 @@ const struct column columns[COLUMN_COUNT] = {
 	[COLUMN_COUNTED] = { .name = "counted", .run = run_counted },
 	[COLUMN_UNCOUNTED] = { .name = "uncounted", .run = run_uncounted },
 	[COLUMN_PRELOAD] = { .name = "preload", .peer = &peer_glibc, .run = run_preloaded },
+	[COLUMN_EMPTY] = { .name = "empty", .peer = &peer_empty },
 	[COLUMN_GLIBC] = { .name = "glibc", .peer = &peer_glibc },
 	{ .name = "adaptive", .peer = &peer_glibc_adaptive },
 	{ .name = "nsync", .peer = &peer_nsync },
@@ -37,22 +40,32 @@ static const char *obstacle(const struct workload *workload)
 	return NULL;
 }
 
-static void add_row(struct table *table, const struct workload *workload, unsigned int size)
+static void add_row(struct table *table, const struct workload *workload, unsigned int size,
+		    unsigned int shape)
 {
 	struct row *row = &table->rows[table->count++];
 
 	row->workload = workload;
 	row->size = size;
+	row->shape = shape;
 	row->not_run = obstacle(workload);
-	if (size)
+	if (shape)
+		snprintf(row->label, sizeof(row->label), "%s:%s", workload->name,
+			 shape_name(shape));
+	else if (size)
 		snprintf(row->label, sizeof(row->label), "%s/%u", workload->name, size);
 	else
 		snprintf(row->label, sizeof(row->label), "%s", workload->name);
 }
 
+static_assert(SHAPE_COUNT <= MAX_SIZES, "the table has room for MAX_SIZES rows of each workload");
+
 struct table table_new(const struct options *options)
 {
-	struct table table = { .rows = calloc(workload_count * MAX_SIZES, sizeof(struct row)) };
+	struct table table = {
+		.rows = calloc(workload_count * MAX_SIZES, sizeof(struct row)),
+		.costs = costs_measure(),
+	};
 
 	if (!table.rows)
 		die("out of memory");
@@ -60,10 +73,18 @@ struct table table_new(const struct options *options)
 		unsigned int sizes[MAX_SIZES];
 		size_t count = options_select(options, &workloads[i], sizes);
 
-		for (size_t next = 0; next < count; next++)
-			add_row(&table, &workloads[i], sizes[next]);
+		for (size_t next = 0; next < count; next++) {
+			for (unsigned int shape = 0;
+			     shape < (workloads[i].shaped ? SHAPE_COUNT : 1); shape++)
+				add_row(&table, &workloads[i], sizes[next], shape);
+		}
 	}
 	return table;
+}
+
+size_t row_shapes(const struct row *row)
+{
+	return row->workload->shaped ? SHAPE_COUNT - row->shape : 1;
 }
 
 double entry_median(const struct entry *entry, enum metric metric)

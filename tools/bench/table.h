@@ -3,6 +3,7 @@
 #ifndef BENCH_TABLE_H
 #define BENCH_TABLE_H
 
+#include "costs.h"
 #include "options.h"
 
 enum {
@@ -12,6 +13,7 @@ enum {
 	COLUMN_COUNTED,
 	COLUMN_UNCOUNTED,
 	COLUMN_PRELOAD,
+	COLUMN_EMPTY,
 	COLUMN_GLIBC,
 	COLUMN_PARKING_LOT = COLUMN_GLIBC + 4,
 	COLUMN_LAST_PEER = COLUMN_PARKING_LOT,
@@ -38,18 +40,24 @@ struct entry {
 struct row {
 	const struct workload *workload;
 	unsigned int size;
-	char label[32];
+	unsigned int shape;
+	char label[40];
 	const char *not_run; /* why this machine cannot run it, or NULL */
+	double seconds;	     /* that its runs took */
 	struct entry entries[COLUMN_COUNT];
 };
 
 struct table {
 	struct row *rows;
 	size_t count;
+	struct costs costs;
 };
 
 /* The rows that the options ask for, with no samples yet. */
 struct table table_new(const struct options *options);
+
+/* How many rows, from @row on, differ from it only in the shape of the caller. */
+size_t row_shapes(const struct row *row);
 
 /* NAN if the entry failed or has no such figure. */
 double entry_median(const struct entry *entry, enum metric metric);

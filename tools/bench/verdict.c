@@ -2,13 +2,18 @@
 #include "verdict.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "util.h"
 
 /* Fewer pairs give no interval worth the name. */
-#define MIN_PAIRS    5
+#define MIN_PAIRS     5
 /* Counters and probes may cost 2%. */
-#define COUNTED_GOAL 0.98
+#define COUNTED_GOAL  0.98
+/* Real programs under the preload, in the geometric mean. */
+#define PROGRAMS_GOAL 2.5
+/* What a pair that is called may cost beyond two empty calls. */
+#define CALL_GOAL_NS  1
 
 static double best(const struct row *row, int first, int last)
 {
@@ -79,6 +84,15 @@ static size_t judge_woken(const struct row *row, int column, const char *against
 			   VERDICT_AT_MOST, most, verdict);
 }
 
+static size_t judge_call(const struct row *row, int column, const char *what,
+			 struct verdict *verdict)
+{
+	double over = entry_median(&row->entries[column], METRIC_TIME) -
+		      entry_median(&row->entries[COLUMN_EMPTY], METRIC_TIME);
+
+	return judge_bound(what, METRIC_TIME, over, VERDICT_AT_MOST, CALL_GOAL_NS, verdict);
+}
+
 static double goal_against_peers(const struct row *row)
 {
 	const struct workload *workload = row->workload;
@@ -130,16 +144,82 @@ size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]
 			     "uncounted", judged, COUNTED_GOAL, &verdicts[count]);
 	count += judge_woken(row, COLUMN_INLINE, "woken", &verdicts[count]);
 	count += judge_woken(row, COLUMN_PRELOAD, "woken, preloaded", &verdicts[count]);
+	count += judge_call(row, COLUMN_EXPORTED, "ns over empty, exported", &verdicts[count]);
+	count += judge_call(row, COLUMN_PRELOAD, "ns over empty, preloaded", &verdicts[count]);
+	if (workload->added_goal > 0)
+		count += judge_bound("instructions added", METRIC_ADDED,
+				     entry_median(own, METRIC_ADDED), VERDICT_AT_MOST,
+				     workload->added_goal, &verdicts[count]);
 	if (workload->share_goal > 0)
-		count += judge_bound("percent", METRIC_SHARE, entry_median(own, METRIC_SHARE),
-				     VERDICT_AT_LEAST, workload->share_goal, &verdicts[count]);
+		count += judge_bound("percent least share", METRIC_SHARE,
+				     entry_median(own, METRIC_SHARE), VERDICT_AT_LEAST,
+				     workload->share_goal, &verdicts[count]);
 	if (workload->overdue_goal > 0)
-		count += judge_bound("percent", METRIC_OVERDUE, entry_median(own, METRIC_OVERDUE),
-				     VERDICT_AT_MOST, workload->overdue_goal, &verdicts[count]);
+		count += judge_bound("percent in tenures over 1 ms", METRIC_OVERDUE,
+				     entry_median(own, METRIC_OVERDUE), VERDICT_AT_MOST,
+				     workload->overdue_goal, &verdicts[count]);
 	return count;
 }
 
 double verdict_shown(const struct verdict *verdict)
 {
 	return (verdict->kind == VERDICT_AT_MOST ? ceil : floor)(verdict->value * 100) / 100;
+}
+
+static bool is_worse(const struct verdict *one, const struct verdict *other)
+{
+	return one->kind == VERDICT_AT_MOST ? one->value > other->value : one->value < other->value;
+}
+
+/* Replace the one of @count @findings that judges the same thing as @verdict, if that is worse. */
+static void keep_worse(struct finding *findings, size_t count, const struct row *row,
+		       const struct verdict *verdict)
+{
+	for (struct finding *each = findings; each < findings + count; each++) {
+		if (each->verdict.metric == verdict->metric &&
+		    !strcmp(each->verdict.against, verdict->against) &&
+		    is_worse(verdict, &each->verdict))
+			*each = (struct finding){ row, *verdict };
+	}
+}
+
+size_t row_worst(const struct row *row, struct finding findings[MAX_VERDICTS])
+{
+	struct verdict verdicts[MAX_VERDICTS];
+	size_t count = row_verdicts(row, verdicts);
+
+	for (size_t i = 0; i < count; i++)
+		findings[i] = (struct finding){ row, verdicts[i] };
+	for (const struct row *other = row + 1; other < row + row_shapes(row); other++) {
+		for (size_t i = row_verdicts(other, verdicts); i--;)
+			keep_worse(findings, count, other, &verdicts[i]);
+	}
+	return count;
+}
+
+static bool is_headline_program(const struct workload *workload)
+{
+	return workload->headline && workload_in_group(workload, GROUP_PROGRAMS);
+}
+
+size_t programs_verdict(const struct table *table, enum metric metric, struct verdict *verdict)
+{
+	size_t programs = 0;
+	double logs = 0;
+
+	for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
+		struct verdict each;
+
+		if (is_headline_program(row->workload) &&
+		    judge_pairs(&row->entries[COLUMN_PRELOAD], &row->entries[COLUMN_GLIBC], "",
+				metric, PROGRAMS_GOAL, &each) &&
+		    isfinite(each.value)) {
+			logs += log(each.value);
+			programs++;
+		}
+	}
+	if (programs)
+		*verdict = judge("glibc, preloaded", metric, exp(logs / (double)programs),
+				 PROGRAMS_GOAL);
+	return programs;
 }

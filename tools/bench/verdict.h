@@ -29,4 +29,18 @@ double verdict_shown(const struct verdict *verdict);
 /* Returns how many there are. */
 size_t row_verdicts(const struct row *row, struct verdict verdicts[MAX_VERDICTS]);
 
+struct finding {
+	const struct row *row;
+	struct verdict verdict;
+};
+
+/* Likewise, but each is the worst among the row_shapes() rows that begin with @row. */
+size_t row_worst(const struct row *row, struct finding findings[MAX_VERDICTS]);
+
+/*
+ * The geometric mean of the preload's ratios in @metric, over the headline programs. Returns how
+ * many of those ran. @verdict is set unless that is 0.
+ */
+size_t programs_verdict(const struct table *table, enum metric metric, struct verdict *verdict);
+
 #endif

@@ -99,6 +99,10 @@ extern const struct peer peer_glibc_adaptive;
 extern const struct peer peer_nsync;
 extern const struct peer peer_abseil;
 extern const struct peer peer_parking_lot;
+extern const struct peer peer_empty; /* has only the pairs loop, and excludes nobody */
+
+/* parking_lot's pairs loop, with each pair in a method that is not inlined. */
+void parking_lot_methods(void *object, uint64_t rounds);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* One thread on a few locks that nobody else wants, after various histories. */
+#include "../shapes/shapes.h"
+#include "../shapes/steps.h"
 #include "objects.h"
 #include "team.h"
 #include "workloads.h"
@@ -8,7 +10,7 @@
 #define BATCH 65536
 
 #define CONTENDERS    4
-#define CONTENTION_NS (30 * NSEC_PER_MSEC)
+#define CONTENTION_NS (10 * NSEC_PER_MSEC)
 
 /* What to time: @rounds, with @operations enter-exit pairs each, spread over @count objects. */
 struct solo {
@@ -53,6 +55,19 @@ static void time_object(const struct cell *cell, void (*rounds)(void *, uint64_t
 	time_solo(cell, &solo, sample);
 }
 
+/* Time the pairs loop in the cell's shape, and count its instructions in the state that it reached. */
+static void time_pairs(const struct cell *cell, void *object, struct sample *sample)
+{
+	pairs_fn *pairs = shape_pairs(cell->shape, cell->peer);
+
+	time_object(cell, pairs, object, sample);
+	if (!cell->count_steps)
+		return;
+	sample->metrics[METRIC_STEPS] = steps_per_round(pairs, object);
+	sample->metrics[METRIC_ADDED] = sample->metrics[METRIC_STEPS] -
+					steps_per_round(shape_bare(cell->shape), object);
+}
+
 static void time_nest(const struct cell *cell, size_t count, struct sample *sample)
 {
 	struct solo solo = {
@@ -66,7 +81,7 @@ static void time_nest(const struct cell *cell, size_t count, struct sample *samp
 
 void run_own(const struct cell *cell, struct sample *sample)
 {
-	time_object(cell, cell->peer->loops->pairs, objects_new(cell, 1), sample);
+	time_pairs(cell, objects_new(cell, 1), sample);
 }
 
 void run_after_two(const struct cell *cell, struct sample *sample)
@@ -77,7 +92,7 @@ void run_after_two(const struct cell *cell, struct sample *sample)
 	cell->peer->loops->pairs(object, 1);
 	objects_check(cell, object, 1, 1);
 	contend(cell, object, 1, 0);
-	time_object(cell, cell->peer->loops->pairs, object, sample);
+	time_pairs(cell, object, sample);
 }
 
 void run_after_contention(const struct cell *cell, struct sample *sample)
@@ -85,7 +100,7 @@ void run_after_contention(const struct cell *cell, struct sample *sample)
 	void *object = objects_new(cell, 1);
 
 	contend(cell, object, CONTENDERS, CONTENTION_NS);
-	time_object(cell, cell->peer->loops->pairs, object, sample);
+	time_pairs(cell, object, sample);
 }
 
 void run_try(const struct cell *cell, struct sample *sample)

@@ -21,7 +21,15 @@
 #define UNCONTENDED(label, text, function, ...)                                            \
 	{                                                                                  \
 		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN, \
-		.headline = true, .goal = 3, .duration_ms = ALONE_MS, __VA_ARGS__          \
+		.headline = true, .shaped = true, .goal = 3, .added_goal = 30,             \
+		.duration_ms = ALONE_MS, __VA_ARGS__                                       \
+	}
+
+#define CALLS(label, text, function)                                                       \
+	{                                                                                  \
+		.name = (label), .summary = (text), .run = (function), .need = NEED_PLAIN, \
+		.headline = true, .rivals = RIVALS_EMPTY, .min_repetitions = 11,           \
+		.quick_repetitions = 11, .duration_ms = ALONE_MS                           \
 	}
 
 #define WORK(label, text, function, ...)                                                   \
@@ -80,6 +88,9 @@ const struct workload workloads[] = {
 		    .in_java = true),
 	UNCONTENDED("after-contention", "uncontended, after four threads have fought over the lock",
 		    run_after_contention),
+	CALLS("calls", "own, exported and preloaded, beside two empty calls into a library",
+	      run_own),
+	CALLS("calls-after-two", "the same for after-two", run_after_two),
 	{
 		.name = "try",
 		.summary = "one thread, its own lock, entered by try",

@@ -18,7 +18,8 @@
 enum rivals {
 	RIVALS_ALL,
 	RIVALS_GLIBC,
-	RIVALS_FAIR, /* glibc, and parking_lot as the one that promises fairness */
+	RIVALS_FAIR,  /* glibc, and parking_lot as the one that promises fairness */
+	RIVALS_EMPTY, /* marklock in each way that it is called, and two empty calls */
 	RIVALS_NONE,
 	RIVALS_PRELOAD,	  /* a pthreads program: only glibc, with and without the preload */
 	RIVALS_UNCOUNTED, /* only marklock, with and without its counters and probes */
@@ -36,6 +37,7 @@ struct workload {
 	double glibc_goal;   /* times as fast as glibc */
 	double preload_goal; /* likewise, for glibc's code under the preload */
 	double limit_ns;     /* a goal for the time itself */
+	double added_goal;   /* the most instructions that a pair may add */
 	double share_goal;   /* the least share, in percent */
 	double overdue_goal; /* the most time in tenures of over 1 ms, likewise */
 	enum metric judged;  /* what the goals are about: the time, unless it is set */
@@ -47,6 +49,7 @@ struct workload {
 	unsigned int duration_ms;	/* the default; 0 if the amount of work is fixed */
 	unsigned int sizes[MAX_SIZES];	/* a row for each, up to the first 0; none means one row */
 	bool headline;			/* part of a quick run */
+	bool shaped;			/* has a further row for each shape of caller */
 	bool in_java;			/* HotSpot.java has it too */
 	bool realtime;			/* runs only where SCHED_FIFO is allowed */
 	bool two_cpus;			/* runs only where there are two */

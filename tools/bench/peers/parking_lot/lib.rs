@@ -82,6 +82,20 @@ extern "C" fn pairs(object: &Object, rounds: u64) {
     }
 }
 
+#[no_mangle]
+#[inline(never)]
+pub extern "C" fn parking_lot_method(object: &Object) {
+    let _guard = object.lock.lock();
+    object.bump();
+}
+
+#[no_mangle]
+pub extern "C" fn parking_lot_methods(object: &Object, rounds: u64) {
+    for _ in 0..rounds {
+        parking_lot_method(object);
+    }
+}
+
 extern "C" fn try_pairs(object: &Object, rounds: u64) {
     for _ in 0..rounds {
         if let Some(_guard) = object.lock.try_lock() {
