@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 #
-# Tests `make install` as a user meets it: programs are built with nothing but pkg-config's flags.
+# Tests `make install` as a user meets it: programs are built with pkg-config or CMake alone.
 set -u
 cd "$(dirname "$0")/../.." || exit
 # shellcheck source=selftests/support/tap.sh
@@ -38,6 +38,19 @@ int main()
 }
 EOF
 
+cat >"$tmp/CMakeLists.txt" <<'EOF'
+cmake_minimum_required(VERSION 3.10)
+project(user C CXX)
+find_package(marklock ${REQUEST} REQUIRED NO_SYSTEM_ENVIRONMENT_PATH NO_CMAKE_SYSTEM_PATH)
+# As another package that depends on it would.
+find_package(marklock REQUIRED)
+
+add_executable(shared user.c)
+target_link_libraries(shared PRIVATE marklock::marklock)
+add_executable(static user.cc)
+target_link_libraries(static PRIVATE marklock::marklock_static)
+EOF
+
 run_make() {
 	make -s -j"$(nproc)" BUILD="$tmp/build" CC=clang CFLAGS='-O1 -frecord-gcc-switches' \
 		LDCONFIG=: "$@"
@@ -51,6 +64,25 @@ build_and_run() {
 	read -ra flags <<<"$(pkg-config $1 marklock)"
 	"${@:2}" -Wall -Wextra -Werror -o "$tmp/user" "${flags[@]}"
 	LD_LIBRARY_PATH=$prefix/lib "$tmp/user"
+}
+
+# usage: cmake_configure PREFIX [REQUEST]
+#
+# The cases share a build tree, so that CMake examines the compilers once.
+cmake_configure() {
+	cmake -S "$tmp" -B "$tmp/cmake" -Werror=dev -Umarklock_DIR -DCMAKE_PREFIX_PATH="$1" \
+		-DREQUEST="${2-}"
+}
+
+# usage: cmake_build_and_run PREFIX INCLUDEDIR LIBDIR
+cmake_build_and_run() {
+	cmake_configure "$1"
+	cmake --build "$tmp/cmake" --clean-first
+	"$tmp/cmake/shared"
+	"$tmp/cmake/static"
+	grep -qF "${2// /\\ }/marklock.h" "$tmp/cmake/CMakeFiles/shared.dir/user.c.o.d"
+	[[ $(ldd "$tmp/cmake/shared") == *"libmarklock.so.1 => $3/libmarklock.so.1 "* ]]
+	[[ $(ldd "$tmp/cmake/static") != *libmarklock* ]]
 }
 
 files_in() {
@@ -82,6 +114,42 @@ links_statically() {
 	build_and_run '--static --cflags --libs' cc -static "$tmp/user.c"
 }
 
+cmake_links_both_libraries() {
+	cmake_build_and_run "$prefix" "$prefix/include" "$prefix/lib"
+}
+
+cmake_checks_the_request() {
+	local version request
+
+	version=$(pkg-config --modversion marklock)
+	for request in 0.1 "$version" "$version;EXACT" "0.1...$version" '0.1...<99'; do
+		cmake_configure "$prefix" "$request"
+	done
+	for request in "$version.1" 99 '0.1;EXACT' "0.1...<$version" 0.0...0.1; do
+		[[ $(cmake_configure "$prefix" "$request" 2>&1 || true) == \
+			*'not accepted'*"$version"* ]]
+	done
+	[[ $(cmake_configure "$prefix" 'COMPONENTS;static' 2>&1 || true) == *'has no components'* ]]
+}
+
+cmake_passes_over_another_word_size() {
+	cmake -S "$tmp" -B "$tmp/cmake32" -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_{C,CXX}_FLAGS=-m32 \
+		-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY &>"$tmp/said" && return 1
+	[[ $(<"$tmp/said") == *'not accepted'*'8-byte pointers'* ]]
+}
+
+# Debian's layout, where /lib is a link to /usr/lib and there is no /include.
+cmake_follows_a_tree_that_has_moved() {
+	local old="$tmp/R&D one" new="$tmp/R&D two" lib
+
+	lib=lib/$(cc -print-multiarch)
+	run_make install-lib PREFIX="$old/usr" LIBDIR="$old/usr/$lib"
+	ln -s usr/lib "$old/lib"
+	cmake_build_and_run "$old" "$old/usr/include" "$old/usr/${lib%/}"
+	mv "$old" "$new"
+	cmake_build_and_run "$new" "$new/usr/include" "$new/usr/${lib%/}"
+}
+
 the_command_preloads_the_installed_library() {
 	[[ $("$prefix/bin/marklock" run -- cat /proc/self/maps) == \
 		*"$prefix/lib/libmarklock-preload.so"* ]]
@@ -109,5 +177,7 @@ uninstall_leaves_no_file() {
 }
 
 tap_run installs_under_prefix cc_and_cflags_apply c11_links_to_the_soname cxx17_links \
-	links_statically the_command_preloads_the_installed_library \
+	links_statically cmake_links_both_libraries cmake_checks_the_request \
+	cmake_passes_over_another_word_size cmake_follows_a_tree_that_has_moved \
+	the_command_preloads_the_installed_library \
 	calls_that_share_a_page_are_links destdir_stays_out_of_the_files uninstall_leaves_no_file

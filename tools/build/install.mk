@@ -16,6 +16,7 @@ SUBHEADERS := $(wildcard lib/include/marklock/*.h uapi/marklock/*.h)
 
 dest_include = "$(DESTDIR)$(INCLUDEDIR)"
 dest_lib = "$(DESTDIR)$(LIBDIR)"
+dest_cmake = $(dest_lib)/cmake/marklock
 dest_man = "$(DESTDIR)$(MANDIR)"
 # DKMS looks nowhere else, whatever the prefix.
 dest_dkms = "$(DESTDIR)/usr/src/marklock-$(VERSION)"
@@ -27,6 +28,12 @@ pc_text = $(subst &,\&,$(subst <>,\\ ,$(1)))
 pc_prefix = $(call pc_text,$(call pc_word,$(PREFIX)))
 pc_dir = $(call pc_text,$(patsubst $(call pc_word,$(PREFIX))/%,$${prefix}/%,$(call pc_word,$(1))))
 
+CMAKE_FILES := marklock-config.cmake marklock-config-version.cmake
+# A directory as those name it, for sed: absolute.
+cmake_dir = $(subst &,\&,$(subst <>, ,$(call pc_word,$(1))))
+# 1 if the library is a 32-bit one, and 2 if 64-bit.
+elf_class = $$(($$(od -An -tu1 -j4 -N1 $(BUILD)/$(LIB_FILE))))
+
 # Only root can refresh the dynamic linker's cache, and a staged tree is not yet the system's.
 refresh_linker = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || PATH="$$PATH:/sbin" $(LDCONFIG))
 
@@ -37,7 +44,7 @@ install: install-lib install-man
 uninstall: uninstall-lib uninstall-man
 
 install-lib: lib
-	install -d $(dest_include)/marklock $(dest_lib)/pkgconfig
+	install -d $(dest_include)/marklock $(dest_lib)/pkgconfig $(dest_cmake)
 	install -m 644 $(HEADERS) $(dest_include)
 	install -m 644 $(SUBHEADERS) $(dest_include)/marklock
 	install -m 755 $(BUILD)/$(LIB_FILE) $(dest_lib)
@@ -48,15 +55,22 @@ install-lib: lib
 		-e 's|@INCLUDEDIR@|$(call pc_dir,$(INCLUDEDIR))|' \
 		-e 's|@LIBDIR@|$(call pc_dir,$(LIBDIR))|' \
 		tools/packaging/marklock.pc.in >$(dest_lib)/pkgconfig/marklock.pc
-	chmod 644 $(dest_lib)/pkgconfig/marklock.pc
+	for file in $(CMAKE_FILES); do \
+		sed -e 's|@VERSION@|$(VERSION)|' -e "s|@ELF_CLASS@|$(elf_class)|" \
+			-e 's|@LIB_FILE@|$(LIB_FILE)|' -e 's|@LIB_SONAME@|$(LIB_SONAME)|' \
+			-e 's|@INCLUDEDIR@|$(call cmake_dir,$(INCLUDEDIR))|' \
+			-e 's|@LIBDIR@|$(call cmake_dir,$(LIBDIR))|' \
+			tools/packaging/$$file.in >$(dest_cmake)/$$file || exit; \
+	done
+	chmod 644 $(dest_lib)/pkgconfig/marklock.pc $(addprefix $(dest_cmake)/,$(CMAKE_FILES))
 	$(refresh_linker)
 
 uninstall-lib:
 	rm -f $(addprefix $(dest_include)/,$(notdir $(HEADERS)))
 	rm -f $(addprefix $(dest_include)/marklock/,$(notdir $(SUBHEADERS)))
 	rm -f $(addprefix $(dest_lib)/,$(LIB_FILE) $(LIB_SONAME) libmarklock.so libmarklock.a)
-	rm -f $(dest_lib)/pkgconfig/marklock.pc
-	rmdir $(dest_include)/marklock 2>/dev/null || true
+	rm -f $(dest_lib)/pkgconfig/marklock.pc $(addprefix $(dest_cmake)/,$(CMAKE_FILES))
+	rmdir $(dest_include)/marklock $(dest_cmake) 2>/dev/null || true
 	$(refresh_linker)
 
 # Calls that share a page are links to it.
