@@ -10,7 +10,8 @@ BENCH_DIR := $(BUILD)/bench
 BENCH := $(BENCH_DIR)/bench
 
 BENCH_SOURCES := $(wildcard tools/bench/*.c tools/bench/*/*.c tools/bench/*/*.cc)
-BENCH_OBJECTS := $(patsubst tools/bench/%,$(BENCH_DIR)/%.o,$(basename $(BENCH_SOURCES))) \
+BENCH_OBJECTS := $(patsubst tools/bench/%,$(BENCH_DIR)/%.o,$(basename \
+	$(filter-out tools/bench/programs/%,$(BENCH_SOURCES)))) \
 	$(BENCH_DIR)/peers/marklock-exported.o
 
 # Every lock's loops start on a cache line, and reach a shared library without a PLT stub.
@@ -97,3 +98,5 @@ $(BENCH_CRATE).a: $(BENCH_CRATE_SOURCES) | need-bench
 	@cp $(BENCH_CRATE)/target/release/libbench_parking_lot.a $@
 
 -include $(wildcard $(BENCH_OBJECTS:.o=.d))
+
+include tools/bench/programs/build.mk

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,6 +36,19 @@ char *own_path(void)
 	if (!program)
 		die_errno(errno, "/proc/self/exe");
 	return program;
+}
+
+char *beside_self(const char *name)
+{
+	char *path, *real;
+
+	if (asprintf(&path, "%s/%s", dirname(own_path()), name) < 0)
+		die("out of memory");
+	real = realpath(path, NULL);
+	if (!real)
+		die_errno(errno, path);
+	free(path);
+	return real;
 }
 
 pid_t program_start(const char *const argv[], FILE *input, FILE *output)

@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,19 +22,6 @@ struct order {
 	bool glibc;
 	char library[PATH_MAX]; /* that must provide the lock */
 };
-
-static char *beside_self(const char *name)
-{
-	char *path, *real;
-
-	if (asprintf(&path, "%s/%s", dirname(own_path()), name) < 0)
-		die("out of memory");
-	real = realpath(path, NULL);
-	if (!real)
-		die_errno(errno, path);
-	free(path);
-	return real;
-}
 
 static void relaunch(const char *const argv[], const char *library, const struct cell *cell,
 		     struct sample *sample)

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Debian's programs, each with a fixed amount of work. They inherit the preload from the cell. */
+/* Whole programs, each with a fixed amount of work. They inherit the preload from the cell. */
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,14 +15,50 @@
 
 #define TIME_PROGRAM(sample, ...) time_program((const char *[]){ __VA_ARGS__, NULL }, sample)
 
+static uint64_t children_cpu_ns(void)
+{
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_CHILDREN, &usage))
+		die_errno(errno, "getrusage");
+	return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NSEC_PER_SEC +
+	       (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NSEC_PER_USEC;
+}
+
 static void time_program(const char *const argv[], struct sample *sample)
 {
 	FILE *output = scratch_file();
+	uint64_t cpu = children_cpu_ns();
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
 
 	program_run(argv, NULL, output);
 	sample->metrics[METRIC_TIME] = (double)(clock_ns(CLOCK_MONOTONIC) - start);
+	sample->metrics[METRIC_CPU] = (double)(children_cpu_ns() - cpu);
 	fclose(output);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	(void)status;
+	(void)type;
+	(void)place;
+	return remove(path);
+}
+
+/* The job runs in an empty directory, which is in memory so that no disk sets its pace. */
+void run_job(const struct cell *cell, struct sample *sample)
+{
+	char directory[] = "/dev/shm/marklock-bench.XXXXXX", name[NAME_MAX];
+	char *program;
+
+	snprintf(name, sizeof(name), "programs/%s", cell->workload);
+	program = beside_self(name);
+	if (!mkdtemp(directory) || chdir(directory))
+		die_errno(errno, "cannot make a directory in /dev/shm");
+	TIME_PROGRAM(sample, program);
+	if (nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS))
+		die_errno(errno, directory);
+	free(program);
 }
 
 static char *threads_option(const struct cell *cell)

@@ -61,6 +61,9 @@
 		__VA_ARGS__                                                                \
 	}
 
+/* A program in ../programs, which has the name of its row. */
+#define JOB(label, text) PROGRAM(label, text, run_job, .preload_goal = 1, .headline = true)
+
 #define COUNTERS(base, function, ...)                                                              \
 	{                                                                                          \
 		.name = "counters-" base,                                                          \
@@ -366,6 +369,13 @@ const struct workload workloads[] = {
 	COUNTERS("work", run_work, .duration_ms = PAIRED_MS, .sizes = { 16 }, .threaded = true),
 	COUNTERS("ping-pong", run_ping_pong, .duration_ms = PAIRED_MS),
 	COUNTERS("queue", run_queue, .duration_ms = PAIRED_MS, .sizes = { 4 }, .threaded = true),
+	JOB("asio", "one thread posts handlers to an Asio pool of four"),
+	JOB("perl", "one Perl thread feeds four through a Thread::Queue"),
+	JOB("python", "four Python threads write and read pipes"),
+	JOB("node", "Node reads small files on its pool of four threads"),
+	JOB("leveldb", "four threads put and get keys in one LevelDB database"),
+	JOB("spdlog", "four threads write to one spdlog file logger"),
+	JOB("sqlite", "four threads query one SQLite file, each on its own connection"),
 	PROGRAM("sqlite-serialized", "N threads read from SQLite, each on its own connection",
 		run_sqlite_serialized, .preload_goal = 1, .duration_ms = TOGETHER_MS,
 		.sizes = { 1, 2 }, .threaded = true),

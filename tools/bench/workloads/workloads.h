@@ -82,7 +82,7 @@ workload_fn run_first_lock, run_region_open;
 workload_fn run_death, run_recovery;
 
 /* programs.c, memcached.c and sqlite.c */
-workload_fn run_sysbench_mutex, run_sysbench_threads, run_stress_ng, run_xz, run_start,
+workload_fn run_job, run_sysbench_mutex, run_sysbench_threads, run_stress_ng, run_xz, run_start,
 	run_memcached, run_sqlite_serialized, run_sqlite_nomutex;
 
 /* pool.c */
