@@ -30,7 +30,8 @@ static inline enum ml_outcome contend_until(struct ml_op *op, u64 deadline)
 		enum ml_outcome outcome = ml_contend(op, ml_own_deadline(CLOCK_MONOTONIC, deadline),
 						     false);
 
-		if (outcome != ML_TIMED_OUT || ml_clock(CLOCK_MONOTONIC) >= deadline)
+		if (outcome != ML_TIMED_OUT || ml_op_interrupted(op) ||
+		    ml_clock(CLOCK_MONOTONIC) >= deadline)
 			return outcome;
 		/* It has left the queue, and so passes the lock on before it joins again. */
 		if (op->queued)
@@ -40,8 +41,11 @@ static inline enum ml_outcome contend_until(struct ml_op *op, u64 deadline)
 	}
 }
 
-/* Enter a lock in any state. @site is the program's call. Returns 0 or an errno. */
-int ml_enter(marklock_t *lock, u64 deadline, const void *site)
+/*
+ * Enter a lock in any state. @site is the program's call. If @interruptible, an interrupt acts as the
+ * deadline, and stays pending. Returns 0 or an errno.
+ */
+int ml_enter_as(marklock_t *lock, u64 deadline, const void *site, bool interruptible)
 {
 	struct ml_op op;
 	int err;
@@ -73,6 +77,7 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 		return err;
 
 	op.site = (uintptr_t)site;
+	op.interruptible = interruptible;
 	op.check = deadline ? ML_CHECK_NONE : ML_CHECK_LIVENESS;
 	err = ml_try_acquire(&op);
 	if (err == ML_BUSY)
@@ -83,7 +88,7 @@ int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 	} else {
 		ml_tsan_acquire(op.lock);
 	}
-	return err;
+	return unlikely(err == ML_HOLDER_DIED) ? ml_repair(&op) : err;
 }
 
 unsigned int marklock_depth(marklock_t *lock)

@@ -33,6 +33,8 @@ int ml_exit(marklock_t *lock)
 		marklock_unnest(op.record);
 		return 0;
 	}
+	if (unlikely(op.me->inconsistent) && ml_exit_repairable(&op))
+		return 0;
 
 	ml_policy_before_exit(&op);
 	err = ml_release(&op, false);
@@ -56,6 +58,7 @@ int marklock_consistent(marklock_t *lock)
 		return ml_fail(EINVAL, "the lock at %p is consistent already", (void *)lock);
 	while (!ml_word_swap(lock, word, ml_word_in_mode(word, MARKLOCK_MODE_ATOMIC)))
 		word = ml_word(&op);
+	ml_inconsistency_ends(op.me);
 
 	/* The dead holder may have owed any of them a notify. */
 	ml_notify_every_set(op.me, op.offset);

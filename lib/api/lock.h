@@ -17,6 +17,14 @@ static inline int ml_check_deadline(const struct timespec *deadline)
 	return ml_fail(EINVAL, "a deadline needs a time with tv_nsec from 0 to 999999999");
 }
 
+/* A valid @deadline of the program's, as the calls below take it. */
+static inline u64 ml_program_deadline(const struct timespec *deadline)
+{
+	u64 ns = ml_nanoseconds(deadline);
+
+	return ns < ML_NEVER ? ns | ML_PROGRAM_CLOCK : ML_NEVER;
+}
+
 static inline int ml_not_holder(const struct ml_op *op, const char *call)
 {
 	return ml_fail(EPERM, "%s by a thread that does not hold the lock at %p", call,
@@ -25,7 +33,17 @@ static inline int ml_not_holder(const struct ml_op *op, const char *call)
 
 int ml_semifast_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline,
 		      const void *site);
-int ml_enter(marklock_t *lock, u64 deadline, const void *site);
+int ml_enter_as(marklock_t *lock, u64 deadline, const void *site, bool interruptible);
 int ml_exit(marklock_t *lock);
+
+static inline int ml_enter(marklock_t *lock, u64 deadline, const void *site)
+{
+	return ml_enter_as(lock, deadline, site, false);
+}
+
+/* repair.c */
+int ml_repair(const struct ml_op *taken);
+bool ml_exit_repairable(struct ml_op *op);
+void ml_inconsistency_ends(struct ml_member *me);
 
 #endif /* ML_LOCK_H */

@@ -148,12 +148,10 @@ int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 			      const struct timespec *deadline)
 {
 	int err = ml_check_deadline(deadline);
-	u64 ns;
 
 	if (err)
 		return err;
-	ns = ml_nanoseconds(deadline);
-	return ml_semifast_enter(lock, begun, ns < ML_NEVER ? ns | ML_PROGRAM_CLOCK : ML_NEVER,
+	return ml_semifast_enter(lock, begun, ml_program_deadline(deadline),
 				 __builtin_return_address(0));
 }
 

@@ -1,21 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Wait, notify and interrupt, on a lock's own wait set and on further conditions. */
+/* Wait and notify, on a lock's own wait set and on further conditions. */
 #include "api/lock.h"
 #include "api/wait.h"
 #include "base/tsan.h"
 #include "contend/park.h"
 #include "queue/queue.h"
-
-static bool interrupt_pending(const struct ml_member *me)
-{
-	/* Pairs with the compare-and-swap in marklock_interrupt(). */
-	return load_acquire(&me->slot->interrupted) == me->identity;
-}
-
-static bool interrupt_consume(struct ml_member *me)
-{
-	return interrupt_pending(me) && cas64(&me->slot->interrupted, me->identity, 0);
-}
 
 static u32 own_state(const struct ml_wait *w)
 {
@@ -28,7 +17,7 @@ static int reason_to_stop(const struct ml_wait *w, u64 *left)
 {
 	u64 now = w->deadline == ML_NEVER ? 0 : ml_clock(w->clock);
 
-	if (w->interruptible && interrupt_pending(w->op.me))
+	if (w->interruptible && ml_interrupt_pending(w->op.me))
 		return EINTR;
 	if (now >= w->deadline)
 		return ETIMEDOUT;
@@ -205,7 +194,7 @@ int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome)
 	else
 		ml_tsan_acquire(op->lock);
 	if (!outcome && w->outcome == EINTR)
-		interrupt_consume(op->me);
+		ml_interrupt_consume(op->me);
 	return (int)outcome ?: w->outcome;
 }
 
@@ -274,9 +263,10 @@ static int wait_until(marklock_t *lock, const void *set, int clock, const struct
 	if (marklock_word_mode(word) == MARKLOCK_MODE_INCONSISTENT)
 		return ml_fail(EOWNERDEAD, "the lock at %p must be made consistent before a wait",
 			       (void *)lock);
-	if (interruptible && interrupt_consume(w.op.me))
+	if (interruptible && ml_interrupt_consume(w.op.me))
 		return EINTR;
-	return wait_on(&w, offset);
+	err = wait_on(&w, offset);
+	return unlikely(err == EOWNERDEAD) ? ml_repair(&w.op) : err;
 }
 
 int marklock_wait(marklock_t *lock)
@@ -369,35 +359,4 @@ int marklock_cond_notify(marklock_cond_t *cond)
 int marklock_cond_notify_all(marklock_cond_t *cond)
 {
 	return cond_notify(cond, true);
-}
-
-int marklock_interrupt(marklock_region_t *region, marklock_thread_t thread)
-{
-	struct marklock_slot *slot;
-	struct ml_member *me;
-	int err = ml_member_of(ml_region_domain(region), &me);
-	u64 old;
-
-	if (err)
-		return err;
-
-	/* A later occupant's interrupt must not be overwritten. */
-	slot = ml_slot(me->domain, thread);
-	do {
-		old = load_acquire(&slot->interrupted);
-		if (!thread || ml_occupant(me->domain, slot) != thread)
-			return ml_fail(ESRCH, "thread %#llx is not alive", (u64)thread);
-	} while (!cas64(&slot->interrupted, old, thread));
-
-	/* Pairs with (Q): a thread that joins a wait set after this look sees the interrupt. */
-	if (load_relaxed(&slot->state) & MARKLOCK_STATE_WAITING)
-		ml_kick(me, slot);
-	return 0;
-}
-
-bool marklock_interrupted(marklock_region_t *region)
-{
-	struct ml_member *me = ml_member_existing(ml_region_domain(region));
-
-	return me && interrupt_consume(me);
 }

@@ -12,9 +12,6 @@
  */
 #include "backend/backend.h"
 
-/* The private domain's number in the module, for stand-ins. */
-static u64 private_handle;
-
 static bool on_futexes(const struct ml_domain *domain)
 {
 	return ml_domain_flagged(domain, ML_DOMAIN_FUTEXES);
@@ -67,7 +64,7 @@ static long request_as_stand_in(const struct ml_domain *domain, unsigned long co
 	long result;
 	u64 handle;
 
-	*args = load_relaxed(&private_handle);
+	*args = load_relaxed(&domain->handle);
 	result = ml_device_request(command, args);
 	if (result != -ENOENT)
 		return result;
@@ -114,8 +111,8 @@ static int module_attach(struct ml_member *me)
 		/* In a region nobody could revoke this thread's biases quickly. */
 		if (domain->region || !ml_membarrier_expected())
 			store_relaxed(&domain->has_barrier, false);
-	} else if (!domain->region) {
-		store_relaxed(&private_handle, me->handle);
+	} else {
+		store_relaxed(&domain->handle, me->handle);
 	}
 	return 0;
 }

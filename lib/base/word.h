@@ -164,6 +164,13 @@ static inline u64 ml_word_released(u64 word, u32 quiet)
 	return ml_word_released_inflated(ml_word_with(word, (u32)word), quiet);
 }
 
+/* held -> inflated with no holder, INCONSISTENT. Whoever takes it next gets EOWNERDEAD. */
+static inline u64 ml_word_abandoned(u64 word)
+{
+	return ml_word_with(word, MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_INCONSISTENT |
+					  MARKLOCK_CONTENDED);
+}
+
 /* word.c */
 int ml_word_check(const void *lock, u64 word);
 bool ml_word_sound(u64 word);

@@ -214,7 +214,7 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		ml_tight_loop_watch(op);
 	}
 
-	while (outcome == ML_BUSY && c.now < deadline) {
+	while (outcome == ML_BUSY && c.now < c.deadline) {
 		outcome = stay_awake(&c);
 		if (outcome == ML_BUSY)
 			outcome = ml_sleep_in_queue(&c);

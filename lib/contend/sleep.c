@@ -200,6 +200,10 @@ enum ml_outcome ml_sleep_in_queue(struct contention *c)
 		sleep.state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
 		if (!first && !(old & MARKLOCK_STATE_PARKED))
 			break;
+		if (ml_op_interrupted(op)) {
+			c->deadline = c->now;
+			break;
+		}
 		if (!load_relaxed(&op->me->slot->priority))
 			ml_stop_straying(op->me, sleep.state);
 

@@ -44,6 +44,11 @@ struct ml_region_ops {
 	void (*destroy)(struct ml_domain *domain);
 };
 
+struct ml_repairer {
+	int (*repair)(marklock_t *lock, void *arg); /* or NULL */
+	void *arg;
+};
+
 struct ml_domain {
 	struct marklock_header *header;
 	struct marklock_format format;
@@ -79,6 +84,12 @@ struct ml_domain {
 	u32 *class_index[ML_MAX_LEVELS];
 	struct marklock_name_entry *names[ML_MAX_LEVELS];
 	struct marklock_record *spill[ML_MAX_SPILL_LEVELS];
+
+	u64 handle; /* of the member that last attached, for stand-ins */
+
+	/* Under ml_threads_lock: the repairer, and room to prepare the next. */
+	struct ml_repairer repairers[2];
+	bool repairer; /* which is which */
 };
 
 extern struct ml_domain ml_private;

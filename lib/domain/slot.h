@@ -20,6 +20,8 @@ struct ml_member {
 	u64 handle;		/* the back end's name for the domain */
 	struct ml_member *next; /* the thread's other regions, under ml_threads_lock */
 	bool evicted;		/* another thread has closed the region, and freed the slot */
+	bool keeps_repairable;	/* see marklock_keep_repairable() */
+	u32 inconsistent;	/* of the locks that it holds */
 };
 
 #define ML_GENERATION_MASK MARKLOCK_FIELD_MAX(MARKLOCK_GENERATION_BITS)
@@ -107,6 +109,17 @@ static inline u64 ml_occupant(const struct ml_domain *domain, const struct markl
 static inline bool ml_alive(const struct ml_domain *domain, u32 thread)
 {
 	return ml_id(ml_occupant(domain, ml_slot(domain, thread))) == thread;
+}
+
+static inline bool ml_interrupt_pending(const struct ml_member *me)
+{
+	/* Pairs with the compare-and-swap in marklock_interrupt(). */
+	return load_acquire(&me->slot->interrupted) == me->identity;
+}
+
+static inline bool ml_interrupt_consume(struct ml_member *me)
+{
+	return ml_interrupt_pending(me) && cas64(&me->slot->interrupted, me->identity, 0);
 }
 
 /* orphan.c */

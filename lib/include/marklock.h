@@ -3,8 +3,8 @@
  * marklock: Java's synchronized for C, in one 8-byte word.
  *
  * Calls return 0 or an errno value, and leave errno alone. Deadlines are absolute, on
- * CLOCK_MONOTONIC. No call is a cancellation point or may be made from a signal handler. Where a
- * call takes a region, NULL stands for the process's private memory.
+ * CLOCK_MONOTONIC. No call is a cancellation point, and only marklock_interrupt() may be made from a
+ * signal handler. Where a call takes a region, NULL stands for the process's private memory.
  *
  * Define MARKLOCK_NO_INLINE to call the library for enter and exit too.
  */
@@ -47,8 +47,20 @@ int marklock_enter_until(marklock_t *lock, const struct timespec *deadline); /* 
 int marklock_exit(marklock_t *lock); /* in any order; EPERM if not the holder */
 #endif
 
+/* Like marklock_enter_until(), but an interrupt ends it with EINTR. @deadline may be NULL. */
+int marklock_enter_interruptible(marklock_t *lock, const struct timespec *deadline);
+
+/*
+ * In this process, an enter or a wait in @region that would give EOWNERDEAD calls @repair with the
+ * lock held. If that returns 0, the lock is consistent and the call returns 0. Otherwise the call
+ * gives ENOTRECOVERABLE without the lock, and the next holder tries again. NULL removes it.
+ */
+void marklock_set_repair(marklock_region_t *region, int (*repair)(marklock_t *lock, void *arg),
+			 void *arg);
 /* After EOWNERDEAD: the data is repaired. An exit without this makes the lock ENOTRECOVERABLE. */
 int marklock_consistent(marklock_t *lock);
+/* After EOWNERDEAD: the caller's exits leave the repair to the next holder instead. */
+void marklock_keep_repairable(void);
 /* Make an ENOTRECOVERABLE lock usable again. Its next holder gets EOWNERDEAD. */
 int marklock_reset(marklock_t *lock);
 /* How many times the caller has entered the lock and not left it. */
@@ -68,7 +80,7 @@ int marklock_notify_all(marklock_t *lock);
 
 /* Like marklock_wait_until(), but an interrupt ends it with EINTR. @deadline may be NULL. */
 int marklock_wait_interruptible(marklock_t *lock, const struct timespec *deadline);
-/* The interrupt stays pending until an interruptible wait in @region consumes it. ESRCH. */
+/* It stays pending until an interruptible call in @region consumes it. ESRCH. Async-signal-safe. */
 int marklock_interrupt(marklock_region_t *region, marklock_thread_t thread);
 /* Consume the caller's pending interrupt, and tell whether there was one. */
 bool marklock_interrupted(marklock_region_t *region);
@@ -280,7 +292,7 @@ int marklock_layout(const marklock_t *lock, char *text, size_t size);
 /* Name the lock at this address, until a NULL @name. */
 int marklock_set_name(const marklock_t *lock, const char *name);
 void marklock_stats(marklock_region_t *region, struct marklock_stats *stats);
-/* Why the caller's last call failed, for errors other than EBUSY from try, ETIMEDOUT and EINTR. */
+/* Why the caller's last call failed. Not for EBUSY from try, ETIMEDOUT, EINTR or marklock_interrupt(). */
 const char *marklock_error(void);
 
 #pragma GCC visibility pop

@@ -18,7 +18,7 @@ public:
 	marklock_mutex(const marklock_mutex &) = delete;
 	marklock_mutex &operator=(const marklock_mutex &) = delete;
 
-	/* If these throw, the lock is not held. After EOWNERDEAD it is then unrecoverable. */
+	/* If these throw, the lock is not held. After EOWNERDEAD the next holder can repair it. */
 
 	void lock()
 	{
@@ -53,6 +53,7 @@ public:
 			repair();
 			check(marklock_consistent(&word));
 		} catch (...) {
+			marklock_keep_repairable();
 			unlock();
 			throw;
 		}
@@ -68,7 +69,7 @@ public:
 
 	void wait()
 	{
-		check(marklock_wait(&word));
+		waited(marklock_wait(&word));
 	}
 
 	template <class Clock, class Duration>
@@ -77,7 +78,7 @@ public:
 		int err = call_until(marklock_wait_until, when);
 
 		if (err != ETIMEDOUT)
-			check(err);
+			waited(err);
 		return !err;
 	}
 
@@ -117,12 +118,22 @@ private:
 			fail(err);
 	}
 
+	/* The caller's guard will unlock, unless the exception is caught within its scope. */
+	static void waited(int err)
+	{
+		if (err == EOWNERDEAD)
+			marklock_keep_repairable();
+		check(err);
+	}
+
 	bool refused(int err)
 	{
 		if (err == EBUSY || err == ETIMEDOUT)
 			return true;
-		if (err == EOWNERDEAD)
+		if (err == EOWNERDEAD) {
+			marklock_keep_repairable();
 			unlock();
+		}
 		fail(err);
 	}
 

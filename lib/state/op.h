@@ -52,6 +52,7 @@ struct ml_op {
 	bool counted;	       /* towards its class's bulk operations */
 	bool contended;	       /* it has found the lock busy, and so takes no bias */
 	bool queued;	       /* its slot is in the lock's entry queue, or in a wait set */
+	bool interruptible;    /* an interrupt ends its contention */
 	bool last_try;	       /* its deadline has passed */
 	bool may_take_handoff; /* it was woken for the lock, or its successor has stalled */
 };
@@ -97,6 +98,11 @@ static inline int ml_op_begin_own(struct ml_op *op, const void *lock)
 					     ml_hold(op->me->id, MARKLOCK_MODE_PLAIN))))
 		ml_op_drop_stale(op);
 	return 0;
+}
+
+static inline bool ml_op_interrupted(const struct ml_op *op)
+{
+	return unlikely(op->interruptible) && ml_interrupt_pending(op->me);
 }
 
 static inline u64 ml_word(const struct ml_op *op)

@@ -71,12 +71,10 @@ static void remember_death(const struct ml_op *op, u32 holder)
 	ml_probe(recover, op->lock, death.who.pid, death.who.tid);
 }
 
-/* held -> inflated with no holder, INCONSISTENT. Whoever takes it next gets EOWNERDEAD. */
+/* Take the lock from its dead holder. False if the word has changed. */
 static bool abandon(struct ml_op *op, u64 word)
 {
-	u32 low = MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_INCONSISTENT | MARKLOCK_CONTENDED;
-
-	if (!ml_word_swap(op->lock, word, ml_word_with(word, low)))
+	if (!ml_word_swap(op->lock, word, ml_word_abandoned(word)))
 		return false;
 	remember_death(op, marklock_word_holder(word));
 	return true;

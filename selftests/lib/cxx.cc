@@ -88,6 +88,15 @@ static void die_holding(marklock_mutex &mutex)
 	std::thread([&] { mutex.lock(); }).join();
 }
 
+static bool is_repairable(marklock_mutex &mutex)
+{
+	bool repaired = false;
+
+	mutex.lock([&] { repaired = true; });
+	mutex.unlock();
+	return repaired;
+}
+
 static bool guards_nest()
 {
 	marklock_mutex mutex;
@@ -207,7 +216,39 @@ static bool a_guard_never_holds_torn_data()
 
 	die_holding(mutex);
 	return error_of([&] { const std::lock_guard held(mutex); }) == EOWNERDEAD &&
-	       depth(mutex) == 0 && error_of([&] { mutex.try_lock(); }) == ENOTRECOVERABLE;
+	       depth(mutex) == 0 && error_of([&] { mutex.try_lock(); }) == EOWNERDEAD &&
+	       is_repairable(mutex);
+}
+
+static bool a_wait_that_throws_leaves_it_repairable()
+{
+	marklock_mutex mutex;
+	std::thread victim;
+	const int err = error_of([&] {
+		const std::lock_guard outer(mutex);
+		const std::lock_guard inner(mutex);
+
+		victim = std::thread([&] { mutex.lock(); });
+		mutex.wait();
+	});
+
+	victim.join();
+	return err == EOWNERDEAD && depth(mutex) == 0 && is_repairable(mutex);
+}
+
+static bool a_guard_runs_the_repairer()
+{
+	marklock_mutex mutex;
+	int repairs = 0;
+
+	die_holding(mutex);
+	marklock_set_repair(
+		nullptr, [](marklock_t *, void *count) { return ++*static_cast<int *>(count) - 1; },
+		&repairs);
+	const int err = error_of([&] { const std::lock_guard held(mutex); });
+
+	marklock_set_repair(nullptr, nullptr, nullptr);
+	return !err && repairs == 1;
 }
 
 static bool a_repair_runs_once()
@@ -230,7 +271,7 @@ static bool a_failed_repair_releases()
 
 	die_holding(mutex);
 	return error_of([&] { mutex.lock(fail); }) == EIO && depth(mutex) == 0 &&
-	       error_of([&] { mutex.lock(); }) == ENOTRECOVERABLE;
+	       is_repairable(mutex);
 }
 
 #define CASE(test) std::pair(#test, &(test))
@@ -248,6 +289,8 @@ int main()
 		CASE(serves_condition_variable_any),
 		CASE(misuse_throws),
 		CASE(a_guard_never_holds_torn_data),
+		CASE(a_wait_that_throws_leaves_it_repairable),
+		CASE(a_guard_runs_the_repairer),
 		CASE(a_repair_runs_once),
 		CASE(a_failed_repair_releases),
 	};

@@ -47,6 +47,12 @@ TEST(jobqueue)
 	EXPECT_OUTPUT(marklock_backend());
 }
 
+TEST(server)
+{
+	EXPECT_EQ(0, RUN("server"));
+	EXPECT_OUTPUT("900 + 100 in the accounts after 1 repair; SIGTERM ended 2 blocked workers");
+}
+
 TEST(states)
 {
 	EXPECT_EQ(0, RUN("states"));
