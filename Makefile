@@ -14,6 +14,7 @@
 #   make test-arm64       the selftests in an emulated arm64 guest; also test-clang and test-musl
 #   make test-elide       the selftests, built with the compiler pass; `make elide` builds that
 #   make bench            marklock beside other locks, in two minutes; bench-all runs every row
+#   make bench-docs       run bench-all, and write the tables and the chart in docs/performance.md
 #   make bench-vm         the module beside futexes on the waiting workloads, in a guest
 #   make lint             formatting, static analysis and warnings; `make format` reformats
 #   make clean            remove what was compiled; distclean removes the downloads too

@@ -3,8 +3,9 @@
 #   make bench      the headline rows, or those in ARGS='...'; ARGS=--help lists them all
 #   make bench-all  every row
 #   make bench-vm   the module beside futexes on the waiting workloads, in a guest
+#   make bench-docs bench-all, and then the tables in the docs; with the last bench-vm's, if any
 #
-# The first two also leave their results, as JSON and as a chart, in $(BUILD)/bench.
+# Each leaves its results as JSON in $(BUILD)/bench, and the first two a chart.
 
 BENCH_DIR := $(BUILD)/bench
 BENCH := $(BENCH_DIR)/bench
@@ -38,19 +39,23 @@ BENCH_SOURCES += $(wildcard tools/bench/shapes/callers/*) tools/bench/peers/empt
 BENCH_CRATE := $(BENCH_DIR)/parking_lot
 BENCH_CRATE_SOURCES := $(addprefix tools/bench/peers/parking_lot/,Cargo.toml lib.rs)
 
-.PHONY: bench bench-all bench-vm bench-uncounted
+.PHONY: bench bench-all bench-docs bench-vm bench-uncounted
 bench: $(BENCH)
 	@$(BENCH) --json $(BENCH_DIR)/results.json --chart $(BENCH_DIR)/results.svg $(ARGS)
 
 bench-all: $(BENCH)
 	@$(BENCH) --json $(BENCH_DIR)/all.json --chart $(BENCH_DIR)/all.svg $(ARGS) all
 
-# The module beside futexes and glibc. An emulated guest starts threads slowly, so pools are small.
-BENCH_VM := $(BENCH) -l futex,glibc -r 1 $(ARGS)
+bench-docs: bench-all
+	@tools/bench/publish $(BENCH_DIR) docs/performance.md README.md
+
+# An emulated guest starts threads slowly, so pools are small.
+BENCH_VM_ROWS := saturated/4 ping-pong queue region-saturated pool/8 pool/100 notify-all/8 \
+	notify-all/100 idle/100 paced/300 stopped/1 starved/1 inversion/1 region-pool/100 \
+	region-idle/100 region-inversion/1
 bench-vm:
-	@$(MAKE) vm CMD='$(BENCH_VM) -r 3 -d 100 ping-pong queue && \
-		$(BENCH_VM) -t 200 pool notify-all idle paced stopped starved inversion \
-			region-pool region-idle region-inversion'
+	@$(MAKE) --assume-old=selftests vm CMD='$(BENCH) -l futex,glibc -r 1 -d 200 \
+		--json $(BENCH_DIR)/vm.json $(ARGS) $(BENCH_VM_ROWS)'
 
 # The library once more, without its counters and probes.
 bench-uncounted: | need-build

@@ -86,11 +86,12 @@ static json_t *pack_row(const struct row *row)
 	}
 	for (size_t i = 0; i < count; i++)
 		check(json_array_append_new(goals, pack_verdict(&verdicts[i])));
-	return json_pack("{ss ss ss ss* sb si ss* ss* sf so so}", "label", row->label, "workload",
-			 row->workload->name, "summary", row->workload->summary, "group",
-			 row->workload->group, "headline", row->workload->headline, "size",
-			 (int)row->size, "shape", shape_name(row->shape), "not_run", row->not_run,
-			 "seconds", row->seconds, "locks", locks, "goals", goals);
+	return json_pack("{ss ss ss ss ss* sb si ss* ss* sf so so}", "label", row->label, "judged",
+			 metric_keys[row->workload->judged], "workload", row->workload->name,
+			 "summary", row->workload->summary, "group", row->workload->group,
+			 "headline", row->workload->headline, "size", (int)row->size, "shape",
+			 shape_name(row->shape), "not_run", row->not_run, "seconds", row->seconds,
+			 "locks", locks, "goals", goals);
 }
 
 /* Each goal of each headline row, from its worst shape of caller. */
@@ -119,6 +120,15 @@ static json_t *pack_programs(const struct table *table, enum metric metric)
 	return programs_verdict(table, metric, &verdict) ? pack_verdict(&verdict) : NULL;
 }
 
+static json_t *pack_columns(void)
+{
+	json_t *names = json_array();
+
+	for (int column = 0; column < COLUMN_COUNT; column++)
+		check(json_array_append_new(names, json_string(columns[column].name)));
+	return names;
+}
+
 static json_t *pack_machine(const struct costs *costs)
 {
 	struct machine machine = machine_describe();
@@ -134,11 +144,12 @@ void json_write(const struct table *table, const char *path)
 
 	for (size_t i = 0; i < table->count; i++)
 		check(json_array_append_new(rows, pack_row(&table->rows[i])));
-	root = json_pack("{so s{si si} so s{so* so*} so}", "machine", pack_machine(&table->costs),
-			 "work_steps", "inside", (int)work_steps.inside, "outside",
-			 (int)work_steps.outside, "headlines", pack_headlines(table),
-			 "programs_mean", "time", pack_programs(table, METRIC_TIME), "cpu",
-			 pack_programs(table, METRIC_CPU), "rows", rows);
+	root = json_pack("{so so s{si si} so s{so* so*} so}", "machine",
+			 pack_machine(&table->costs), "columns", pack_columns(), "work_steps",
+			 "inside", (int)work_steps.inside, "outside", (int)work_steps.outside,
+			 "headlines", pack_headlines(table), "programs_mean", "time",
+			 pack_programs(table, METRIC_TIME), "cpu", pack_programs(table, METRIC_CPU),
+			 "rows", rows);
 	check(!root);
 	if (json_dump_file(root, path, JSON_INDENT(2) | JSON_REAL_PRECISION(6)))
 		die("cannot write %s", path);

@@ -67,11 +67,11 @@ $(ELIDE_BENCH): $(BUILD)/obj/tools/elide/bench/main.o $(ELIDE_BENCH_LOOPS) $(LIB
 	$(call step,LD) $(CC) $(ML_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ML_LDLIBS)
 
 bench-elide: $(ELIDE_BENCH)
-	@$<
+	@$< >$<.txt && cat $<.txt
 
 # After everything has been built, as timing needs an idle machine.
 bench-all: bench-elide
-bench-elide: | $(if $(filter bench-all,$(MAKECMDGOALS)),$(BENCH))
+bench-elide: | $(if $(filter bench-all bench-docs,$(MAKECMDGOALS)),$(BENCH))
 
 USER_SRCS += $(wildcard tools/elide/bench/*.c)
 PRODUCTS += elide
