@@ -35,7 +35,7 @@ extern const struct callers callers_gcc_c, callers_gcc_cxx, callers_clang_c, cal
 #endif
 
 /* Called as if from another file. */
-#define METHOD	  __attribute__((noinline, used))
+#define METHOD __attribute__((noinline, used))
 
 #ifdef __cplusplus
 }
