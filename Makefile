@@ -5,6 +5,7 @@
 #   make install          libraries, headers, command and manual; PREFIX=, DESTDIR=; also uninstall
 #   make deb              Debian packages, in build/deb; test-deb installs them in a guest
 #   make module           marklock.ko for the running kernel, or for KDIR=; never loads it
+#   make guest-module     marklock.ko for the guest of KERNEL=: 6.1, 6.12, 7.2, 7.3 or newest
 #   make vm CMD='...'     run a command in a guest with the module loaded; KERNEL=, TIMEOUT=
 #   make test             the selftests, on the host and in a guest of each kernel; TESTS=
 #   make test-host        only on the host; test-vm only in the guest of KERNEL=

@@ -20,8 +20,8 @@
  *	stats.c, trace.c
  *
  * Two locks of buckets nest in the order of their addresses, and ml_member.lock nests in those and in
- * ml_domain.lock. No other lock nests in another. Users decide how many members and queues there are,
- * so a walk over them lets go of the lock after every ML_BATCH.
+ * ml_domain.lock, as does task_lock() in the latter. No other lock nests in another. Users decide how
+ * many members and queues there are, so a walk over them lets go of the lock after every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H

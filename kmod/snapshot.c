@@ -6,7 +6,6 @@
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
-#include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -25,7 +24,8 @@ struct admission {
 static bool may_see(const struct file *reader, const struct ml_member *member)
 {
 	const struct cred *ours = reader->f_cred, *theirs;
-	bool own;
+	struct user_namespace *user_ns;
+	bool own, dumpable, allowed;
 
 	rcu_read_lock();
 	theirs = __task_cred(member->task);
@@ -38,8 +38,11 @@ static bool may_see(const struct file *reader, const struct ml_member *member)
 
 	/* A drop of privilege clears the flag first. Pairs with the barrier in commit_creds(). */
 	smp_rmb();
-	return (own && get_dumpable(member->mm) == SUID_DUMP_USER) ||
-	       file_ns_capable(reader, member->mm->user_ns, CAP_SYS_PTRACE);
+	rcu_read_lock();
+	user_ns = ml_mm_user_ns(member->task, member->mm, &dumpable);
+	allowed = (own && dumpable) || file_ns_capable(reader, user_ns, CAP_SYS_PTRACE);
+	rcu_read_unlock();
+	return allowed;
 }
 
 static bool admit(struct ml_member *member, void *data)

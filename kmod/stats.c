@@ -32,7 +32,7 @@ int ml_stats_show(struct seq_file *file, void *unused)
 		s64 sum = 0;
 
 		for_each_possible_cpu(cpu)
-			sum += READ_ONCE(per_cpu(ml_stats, cpu)[stat]);
+			sum += READ_ONCE(per_cpu(ml_stats[stat], cpu));
 		/* A gauge can go up on one CPU and down on another while it is read. */
 		seq_printf(file, "%s %lld\n", stat_names[stat], max(sum, 0LL));
 	}

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # make vm CMD='...', and make test-debug
 
-ifneq ($(words $(KERNEL)) $(filter $(KERNELS) debug,$(KERNEL)),1 $(KERNEL))
-$(error KERNEL is '$(KERNEL)', but must be one of: $(KERNELS) debug)
+ifneq ($(words $(KERNEL)) $(filter $(KERNELS) $(BACKPORTS) debug,$(KERNEL)),1 $(KERNEL))
+$(error KERNEL is '$(KERNEL)', but must be one of: $(KERNELS) $(BACKPORTS) debug)
 endif
 
 # CMD reaches the guest's shell as typed: unexpanded here, and passed through the environment.

@@ -3,6 +3,8 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KERNELS := 6.1 6.12
+# Those of a later Debian, which `make test` does not boot. Each brings its own compiler.
+BACKPORTS := 7.2 7.3 newest
 KERNEL ?= 6.12
 
 KMOD_SRCS := $(wildcard kmod/*.c)
@@ -15,9 +17,12 @@ MAKEOVERRIDES :=
 kbuild = MAKE=$(MAKE) tools/build/kbuild $(1) $(2) $(if $(V),V=1,-s)
 
 # Debian's kernels are known, so any warning is ours.
-debian_kbuild = $(call kbuild,$(CACHE)/kernel/$(1)/headers,$(2)) W=1 KCFLAGS=-Werror
+debian_kbuild = PATH="$(abspath $(CACHE)/kernel/$(1)/usr/bin):$$PATH" \
+	$(call kbuild,$(CACHE)/kernel/$(1)/headers,$(2)) W=1 KCFLAGS=-Werror
 
-.PHONY: module
+.PHONY: module guest-module
+guest-module: $(CACHE)/kmod/$(KERNEL)/marklock.ko
+
 module: | need-build
 	+$(call kbuild,$(KDIR),$(BUILD)/kmod/local)
 	cp $(BUILD)/kmod/local/marklock.ko $(BUILD)/marklock.ko
@@ -26,6 +31,9 @@ DEBIAN_KERNELS := $(KERNELS) $(KERNELS:=-arm64)
 
 $(DEBIAN_KERNELS:%=$(CACHE)/kernel/%/vmlinuz): $(CACHE)/kernel/%/vmlinuz: | need-vm
 	@selftests/vm/fetch $(@D) kernel $*
+
+$(BACKPORTS:%=$(CACHE)/kernel/%/vmlinuz): $(CACHE)/kernel/%/vmlinuz: | need-vm
+	@selftests/vm/fetch $(@D) backport $*
 
 # A checkout changes the configuration's date, so `fetch` goes by its contents.
 DEBUG_CONFIG := selftests/vm/debug.config
