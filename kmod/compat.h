@@ -3,6 +3,7 @@
 #ifndef MARKLOCK_COMPAT_H
 #define MARKLOCK_COMPAT_H
 
+#include <linux/fs.h>
 #include <linux/mm.h>
 #include <linux/sched/coredump.h>
 #include <linux/sched/task.h>
@@ -19,6 +20,11 @@
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 5, 0)
 #define get_user_pages_remote(mm, start, nr_pages, flags, pages, locked) \
 	get_user_pages_remote(mm, start, nr_pages, flags, pages, NULL, locked)
+#endif
+
+/* Until then, overlayfs gave a mapping's backing file the path that the user knows. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#define file_user_path(file) (&(file)->f_path)
 #endif
 
 /* The arguments of the sched_process_exit tracepoint. */

@@ -57,13 +57,13 @@ static bool admit(struct ml_member *member, void *data)
 	return true;
 }
 
-static char *path_of(const struct file *file)
+static char *path_of(struct file *file)
 {
 	char *buffer = kmalloc(PATH_MAX, GFP_KERNEL_ACCOUNT), *path;
 
 	if (!buffer)
 		return NULL;
-	path = d_path(&file->f_path, buffer, PATH_MAX);
+	path = d_path(file_user_path(file), buffer, PATH_MAX);
 	path = kstrdup(IS_ERR(path) ? "" : path, GFP_KERNEL_ACCOUNT);
 	kfree(buffer);
 	return path;
