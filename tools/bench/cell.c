@@ -18,8 +18,7 @@
 #include "scheduling.h"
 #include "util.h"
 
-#define REGION_DIRECTORY "/dev/shm/marklock-bench.XXXXXX"
-#define REGION_FILE	 "/region"
+#define REGION_FILE "/region"
 
 static void *idle(void *unused)
 {
@@ -101,7 +100,7 @@ static const char *supervise(pid_t child, uint64_t timeout_ns, const sigset_t *s
 		cell_kill(child);
 		if (received < 0)
 			return "it did not finish in time";
-		/* Still blocked: it ends the run once cell_run() has removed the region. */
+		/* Still blocked: it ends the run once cell_run() has removed the directory. */
 		raise(received);
 		return "it was interrupted";
 	}
@@ -126,7 +125,7 @@ static void block_signals(sigset_t *blocked, sigset_t *previous)
 	sigprocmask(SIG_BLOCK, blocked, previous);
 }
 
-static void remove_regions(const char *path)
+static void remove_directory(const char *path)
 {
 	DIR *directory = opendir(path);
 	const struct dirent *file;
@@ -143,17 +142,18 @@ const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_n
 		     struct sample *sample)
 {
 	struct sample *shared = map_zeroed(sizeof(*shared), MAP_SHARED);
-	char path[sizeof(REGION_DIRECTORY REGION_FILE)];
-	char directory[] = REGION_DIRECTORY;
+	char path[sizeof(CELL_DIRECTORY REGION_FILE)];
+	bool own_directory = !cell.directory[0];
 	sigset_t blocked, previous;
 	const char *failure;
 	pid_t child;
 
 	block_signals(&blocked, &previous);
+	if (own_directory &&
+	    !mkdtemp(memcpy(cell.directory, CELL_DIRECTORY, sizeof(cell.directory))))
+		die_errno(errno, "cannot make a directory in /dev/shm");
 	if (cell.need == NEED_REGION) {
-		if (!mkdtemp(directory))
-			die_errno(errno, "cannot make a directory in /dev/shm");
-		snprintf(path, sizeof(path), "%s" REGION_FILE, directory);
+		snprintf(path, sizeof(path), "%s" REGION_FILE, cell.directory);
 		cell.region_path = path;
 	}
 
@@ -166,8 +166,8 @@ const char *cell_run(workload_fn *workload, struct cell cell, uint64_t timeout_n
 	failure = supervise(child, timeout_ns, &blocked);
 	*sample = *shared;
 
-	if (cell.need == NEED_REGION)
-		remove_regions(directory);
+	if (own_directory)
+		remove_directory(cell.directory);
 	munmap(shared, sizeof(*shared));
 	sigprocmask(SIG_SETMASK, &previous, NULL);
 	return failure;

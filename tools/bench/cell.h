@@ -10,6 +10,8 @@
 
 #include "peers/peer.h"
 
+#define CELL_DIRECTORY "/dev/shm/marklock-bench.XXXXXX"
+
 enum metric {
 	METRIC_TIME,	 /* elapsed nanoseconds per operation, of all workers together */
 	METRIC_CPU,	 /* CPU nanoseconds per operation */
@@ -53,6 +55,8 @@ struct cell {
 	bool count_events;
 	bool count_steps;	 /* after the timed part */
 	const char *region_path; /* set by cell_run(), for NEED_REGION */
+	/* For plain files. Unless it is set, cell_run() makes one and removes it again. */
+	char directory[sizeof(CELL_DIRECTORY)];
 };
 
 /* Runs in the cell's process, and dies if its result is wrong. Nothing needs to be freed. */

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-# make lint, and its parts: lint-format, lint-shell, lint-layers, lint-warnings, lint-sparse and
-# lint-tidy. tidy/FILE runs clang-tidy on one file.
+# make lint, and its parts: lint-format, lint-shell, lint-layers, lint-warnings, lint-sparse,
+# lint-tidy, and lint-jobs for the benchmark's scripts. tidy/FILE runs clang-tidy on one file.
 
 sources = $(sort $(shell find $(1) -type f \( $(2) \)))
 

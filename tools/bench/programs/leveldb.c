@@ -77,7 +77,7 @@ int main(void)
 	char *error = NULL;
 
 	leveldb_options_set_create_if_missing(options, 1);
-	db = leveldb_open(options, "db", &error);
+	db = leveldb_open(options, ".", &error);
 	check(error);
 	run_threads(work);
 	leveldb_close(db);

@@ -41,17 +41,17 @@ static struct tally client(const struct worker *worker)
 }
 
 /* The server takes any free port, and names it in a file once it listens. */
-static pid_t start_server(struct sockaddr_in *address)
+static pid_t start_server(const struct cell *cell, struct sockaddr_in *address)
 {
-	char directory[] = "/tmp/marklock-bench.XXXXXX", path[sizeof(directory) + sizeof("/port")];
+	char path[sizeof(CELL_DIRECTORY "/port")];
 	const struct passwd *user = getpwuid(getuid());
 	char line[64] = "";
 	pid_t server;
 	FILE *ports;
 
-	if (!user || !mkdtemp(directory))
+	if (!user)
 		die_errno(errno, "cannot prepare for memcached");
-	snprintf(path, sizeof(path), "%s/port", directory);
+	snprintf(path, sizeof(path), "%s/port", cell->directory);
 	setenv("MEMCACHED_PORT_FILENAME", path, 1);
 	server = program_start((const char *[]){ "memcached", "--listen=127.0.0.1", "--port=-1",
 						 "--threads=4", "--user", user->pw_name, NULL },
@@ -61,8 +61,6 @@ static pid_t start_server(struct sockaddr_in *address)
 	if (!fgets(line, sizeof(line), ports) || !strchr(line, ':'))
 		die("memcached named no port");
 	fclose(ports);
-	unlink(path);
-	rmdir(directory);
 
 	*address = (struct sockaddr_in){
 		.sin_family = AF_INET,
@@ -75,7 +73,7 @@ static pid_t start_server(struct sockaddr_in *address)
 void run_memcached(const struct cell *cell, struct sample *sample)
 {
 	struct sockaddr_in address;
-	pid_t server = start_server(&address);
+	pid_t server = start_server(cell, &address);
 	struct team *team = team_start(cell, cell->size, client, &address);
 	struct sample of_clients;
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Whole programs, each with a fixed amount of work. They inherit the preload from the cell. */
 #include <errno.h>
-#include <ftw.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -37,28 +36,15 @@ static void time_program(const char *const argv[], struct sample *sample)
 	fclose(output);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	(void)status;
-	(void)type;
-	(void)place;
-	return remove(path);
-}
-
-/* The job runs in an empty directory, which is in memory so that no disk sets its pace. */
+/* The job runs in the cell's directory, which is in memory so that no disk sets its pace. */
 void run_job(const struct cell *cell, struct sample *sample)
 {
-	char directory[] = "/dev/shm/marklock-bench.XXXXXX", name[NAME_MAX];
-	char *program;
+	char name[NAME_MAX];
 
 	snprintf(name, sizeof(name), "programs/%s", cell->workload);
-	program = beside_self(name);
-	if (!mkdtemp(directory) || chdir(directory))
-		die_errno(errno, "cannot make a directory in /dev/shm");
-	TIME_PROGRAM(sample, program);
-	if (nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS))
-		die_errno(errno, directory);
-	free(program);
+	if (chdir(cell->directory))
+		die_errno(errno, cell->directory);
+	TIME_PROGRAM(sample, beside_self(name));
 }
 
 static char *threads_option(const struct cell *cell)
