@@ -16,6 +16,8 @@
 
 /* A JVM takes half a second to start and warm up. */
 #define JVM_REPETITIONS 1
+/* So many threads take seconds to start and to end, and their row runs once. */
+#define THRONG		5000
 
 static bool takes_part(const struct options *options, const struct row *row, unsigned int column)
 {
@@ -116,6 +118,8 @@ static unsigned int rounds(const struct options *options, const struct row *row)
 {
 	if (options->repetitions_given)
 		return options->repetitions;
+	if (row->workload->threaded && row->size >= THRONG)
+		return 1;
 	if (options->quick)
 		return row->workload->quick_repetitions ?: options->repetitions;
 	return MAX(options->repetitions, row->workload->min_repetitions);
