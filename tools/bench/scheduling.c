@@ -20,6 +20,17 @@ void pin(int cpu)
 		die_errno(errno, "sched_setaffinity");
 }
 
+void move_to(int cpu)
+{
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		die_errno(errno, "sched_getaffinity");
+	pin(cpu);
+	if (sched_setaffinity(0, sizeof(allowed), &allowed))
+		die_errno(errno, "sched_setaffinity");
+}
+
 int allowed_cpu(unsigned int index)
 {
 	cpu_set_t allowed;

@@ -15,6 +15,8 @@ enum priority {
 };
 
 void pin(int cpu);
+/* Go to @cpu, and stay free to leave it. */
+void move_to(int cpu);
 /* The CPU of number @index, from 0, among those that the caller may use. */
 int allowed_cpu(unsigned int index);
 

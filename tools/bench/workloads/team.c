@@ -17,9 +17,10 @@ static void *worker_main(void *argument)
 	struct worker *worker = argument;
 	uint64_t cpu_start, switches;
 
-	if (worker->team->apart)
-		pin(allowed_cpu(worker->index));
 	pthread_barrier_wait(&worker->team->gate);
+	/* Not pinned, because a lock may wait differently in a thread that has one CPU. */
+	if (worker->team->apart)
+		move_to(allowed_cpu(worker->index));
 	switches = count_switches();
 	cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	worker->start_ns = clock_ns(CLOCK_MONOTONIC);

@@ -43,7 +43,7 @@ struct team {
 /* Returns once all workers are ready, as they begin to run @body. */
 struct team *team_start(const struct cell *cell, unsigned int size, worker_fn *body, void *context);
 
-/* Likewise for two workers that spin for each other: each is pinned to a CPU of its own. */
+/* Likewise for two workers that spin for each other: each starts on a CPU of its own. */
 struct team *team_start_apart(const struct cell *cell, worker_fn *body, void *context);
 
 /* Ask the workers to stop, and wait for them. Returns the total of their counts. */

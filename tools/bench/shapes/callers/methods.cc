@@ -32,6 +32,7 @@ struct nsync_mutex {
 		nsync::nsync_mu_unlock(&mu);
 	}
 
+private:
 	nsync::nsync_mu mu;
 };
 
