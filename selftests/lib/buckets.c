@@ -23,6 +23,7 @@
 
 static marklock_region_t *region;
 static volatile struct marklock_header *header;
+static const volatile struct marklock_slot *slots;
 static struct {
 	marklock_t lock;
 	marklock_cond_t cond;
@@ -51,7 +52,13 @@ static void find_header(void)
 	/* A contended exit may close the view that own_slot() goes by. */
 	require(!marklock_enter(&arena->lock));
 	header = (void *)(uintptr_t)own_slot()->base;
+	slots = own_slot() - (own_slot()->who.identity & MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS));
 	require(!marklock_exit(&arena->lock));
+}
+
+static const volatile struct marklock_slot *slot_of(uint32_t thread)
+{
+	return &slots[thread & MARKLOCK_FIELD_MAX(MARKLOCK_SLOT_BITS)];
 }
 
 static struct sums bucket_sums(void)
@@ -309,6 +316,18 @@ static pid_t set_scene(const FIXTURE_VARIANT(index_lock) * variant)
 	return victim;
 }
 
+/* The others take index locks too, each time that they look at the lock again. */
+static bool has_index_lock(pid_t victim)
+{
+	for (unsigned int i = 0; i < MARKLOCK_BUCKETS; i++) {
+		uint32_t holder = header->buckets[i].index_lock;
+
+		if (holder && slot_of(holder)->who.pid == victim)
+			return true;
+	}
+	return false;
+}
+
 static void kill_and_go_on(pid_t victim)
 {
 	require(!kill(victim, SIGKILL) && child_status(victim) == 128 + SIGKILL);
@@ -318,25 +337,42 @@ static void kill_and_go_on(pid_t victim)
 	require(!bucket_sums().locked);
 }
 
+/*
+ * A victim that has just taken an index lock, at the address @first, which is set if it is 0. The
+ * watch can wake the others while it is on its way, and it then has no need to.
+ */
+static pid_t start_index_holder(const FIXTURE_VARIANT(index_lock) * variant, uintptr_t *first)
+{
+	for (;;) {
+		pid_t victim = set_scene(variant);
+
+		if (*first)
+			step_to(victim, *first);
+		while (!*first && !has_index_lock(victim) && step(victim))
+			;
+		if (has_index_lock(victim)) {
+			*first = step_address(victim);
+			return victim;
+		}
+		kill_and_go_on(victim);
+	}
+}
+
 /* Odd tries leave it stopped while the others finish and begin again. All end with its death. */
 TEST_F_TIMEOUT(index_lock, survives_a_holder_that_stops_or_dies, 200)
 {
 	unsigned int count = 0, tries = 0, stride;
-	pid_t victim = set_scene(variant);
-	uintptr_t first;
+	uintptr_t first = 0;
+	pid_t victim = start_index_holder(variant, &first);
 
-	while (!bucket_sums().locked)
-		ASSERT_TRUE(step(victim));
-	first = step_address(victim);
-	for (; bucket_sums().locked; count++)
+	for (; has_index_lock(victim); count++)
 		ASSERT_TRUE(step(victim) && count < MAX_POINTS);
 	kill_and_go_on(victim);
 
 	stride = setting_of("STRIDE", 1 + count / 8);
 	for (unsigned int steps = 0; steps < count; steps += stride) {
-		victim = set_scene(variant);
-		ASSERT_TRUE(step_to(victim, first));
-		for (unsigned int i = 0; i < steps && bucket_sums().locked; i++)
+		victim = start_index_holder(variant, &first);
+		for (unsigned int i = 0; i < steps && has_index_lock(victim); i++)
 			ASSERT_TRUE(step(victim));
 		if (tries++ % 2) {
 			others_finish();
