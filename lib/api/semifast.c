@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * Where the inline paths land. Some cases are too long to inline and too common for the general
- * paths: a lock's first use, a bias that has lapsed or that the slot does not remember, and an
- * inflated lock with nobody else near. Each costs at most one compare-and-swap here, and anything
- * unusual falls through.
+ * paths: a lock's first use, a bias that has lapsed or that the slot does not remember, a streak
+ * that is being counted, and an inflated lock with nobody else near. Each costs at most one
+ * compare-and-swap here, and anything unusual falls through.
  */
 #include "api/lock.h"
-#include "state/bias.h"
+#include "contend/streak.h"
 
 #define always_inline inline __attribute__((always_inline))
 
@@ -23,7 +23,7 @@
 STEP(start_over)
 {
 	if (record)
-		marklock_clear_record(lock, record);
+		marklock_clear_record(lock, record, 0);
 	return deadline == ML_SEMIFAST_ONLY ? ML_RETRY : ml_enter(lock, deadline, site);
 }
 
@@ -44,7 +44,7 @@ static always_inline bool replace(const struct ml_view *view, marklock_t *lock,
 		return false;
 	}
 
-	marklock_record_thin(lock, record, age | MARKLOCK_TAG_UNLOCKED);
+	marklock_record_thin(record, marklock_key(lock, 0), age | MARKLOCK_TAG_UNLOCKED);
 	return ml_word_swap(lock, word, view->fast.thin | age);
 }
 
@@ -53,10 +53,9 @@ STEP(enter_own)
 {
 	struct ml_member *me = ml_view()->member;
 	u32 class = marklock_word_class(load_relaxed(&lock->low));
-	u64 prototype, word;
+	u64 *bias = &me->slot->biases[class % MARKLOCK_BIASES], prototype, word;
 
-	compiler_barrier(); /* (A) of inline.h */
-	/* The class first: an epoch can come round again. */
+	/* The class first: an epoch can come round again. ml_rebias_begin() has had barrier (A). */
 	prototype = ml_prototype(me->domain, class);
 	/* Keeps the critical section below. */
 	word = load_acquire(&lock->word);
@@ -64,8 +63,10 @@ STEP(enter_own)
 	    word != ml_word_biased(word, ml_view()->fast.bias, prototype))
 		return NEXT(start_over);
 
-	if (!load_relaxed(&me->slot->biases[class % MARKLOCK_BIASES]) ||
-	    ml_policy_bias_missed(me->thread))
+	marklock_current_v2.last_bias = bias;
+	if (load_relaxed(bias) != (word & ~(u64)MARKLOCK_AGE_MASK) &&
+	    (marklock_word_tag(load_relaxed(bias)) != MARKLOCK_TAG_BIASED ||
+	     ml_policy_bias_missed(me->thread)))
 		ml_bias_remember(me, prototype);
 	return 0;
 }
@@ -93,6 +94,26 @@ STEP(enter_biased)
 	return likely(taken) ? 0 : NEXT(start_over);
 }
 
+/* Enter the lock if it is unlocked, and count the caller's streak. */
+STEP(enter_unlocked)
+{
+	const struct ml_view *view = ml_view();
+	u64 word = load_relaxed(&lock->word);
+	enum ml_streak_step step;
+
+	if (unlikely(!ml_word_is_unlocked(word)))
+		return NEXT(start_over);
+
+	step = ml_streak_count(view->member, lock, word);
+	if (unlikely(step == ML_STREAK_EARNED))
+		return ml_lease_take(view->member, lock, record, word) ? 0 : NEXT(start_over);
+
+	marklock_record_thin(record, marklock_key(lock, 0),
+			     (u32)ml_word_unlocked(word) |
+				     (step == ML_STREAK_GOES_ON ? MARKLOCK_STREAK : 0));
+	return likely(marklock_swap_thin(&view->fast, lock, (u32)word)) ? 0 : NEXT(start_over);
+}
+
 /* Take an inflated lock that is free, and has no flag and no death. */
 static always_inline bool take_inflated(marklock_t *lock, struct marklock_record *record, u64 word)
 {
@@ -116,7 +137,7 @@ static always_inline int semifast_enter(marklock_t *lock, struct marklock_record
 
 	word = load_relaxed(&lock->word);
 	if (!ml_word_biasable(word))
-		return take_inflated(lock, record, word) ? 0 : NEXT(start_over);
+		return take_inflated(lock, record, word) ? 0 : NEXT(enter_unlocked);
 
 	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_BIASED));
 	if (marklock_word_owner(word))
@@ -182,11 +203,11 @@ int marklock_slow_exit(marklock_t *lock)
 	if (request && unlikely(request != MARKLOCK_REQUEST_TIMESLICE || ml_timeslice_due(ml_self)))
 		return ml_exit(lock);
 
-	if (!marklock_release_thin(lock, record, kind) &&
+	if (kind != MARKLOCK_KIND_BIASED && !marklock_release_thin(lock, record, kind) &&
 	    (kind != MARKLOCK_KIND_ATOMIC || !leave_inflated(lock, record)))
 		return ml_exit(lock);
 
-	store_release(&record->key, 0);
+	store_release(&record->key, marklock_key_after(record->key, kind));
 	compiler_barrier(); /* (A) of inline.h */
 	return likely(load_relaxed(&record->in_slot.exit_request) == request) ?
 		       0 :

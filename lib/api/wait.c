@@ -5,6 +5,7 @@
 #include "base/tsan.h"
 #include "contend/park.h"
 #include "queue/queue.h"
+#include "state/bias.h"
 
 static u32 own_state(const struct ml_wait *w)
 {
@@ -56,6 +57,9 @@ static enum ml_outcome watch_lock(struct ml_wait *w, enum ml_holder_check check)
 				return ML_BUSY;
 			op->may_take_handoff = true;
 			outcome = ml_take(op, word);
+		} else if (marklock_word_leased(word)) {
+			/* Only without its lease does the word say whose death would matter. */
+			outcome = ml_bias_drop(op, word);
 		} else if (!ml_word_biasable(word) && marklock_word_holder(word)) {
 			outcome = ml_holder_examine(op, word);
 		} else {
@@ -322,13 +326,14 @@ static int notify(marklock_t *lock, bool all)
 	if (!ml_record_holds(op.record))
 		return refuse(&op, "notify");
 
-	/* As in HotSpot. A lock that has a bias has never been waited on. */
-	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED)
-		return ml_unbias(&op, &word);
-
-	ml_wait_notify(op.me,
-		       (struct ml_notice){ .key = op.offset, .all = all, .by_holder = true });
-	return 0;
+	/* As in HotSpot, a notify ends a bias. A lease stays. */
+	if (ml_record_kind(op.record) == MARKLOCK_KIND_BIASED &&
+	    !marklock_word_leased(ml_word(&op)))
+		err = ml_unbias(&op, &word);
+	if (!err)
+		ml_wait_notify(op.me, (struct ml_notice){
+					      .key = op.offset, .all = all, .by_holder = true });
+	return err;
 }
 
 int marklock_notify(marklock_t *lock)

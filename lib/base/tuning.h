@@ -62,6 +62,13 @@
 /* A sample costs a slow exit and a slow enter, so a score of 0 takes one in so many holds. */
 #define ML_TIGHT_SAMPLE_RATE 8
 
+/* Leases: contend/streak.h */
+
+/* So many thin holds pay for a revocation. A prime, so that it favours no lock of a cycle. */
+#define ML_STREAK_PERIOD 4093
+/* Threads that overlap seldom leave one of them so many holds in a row. */
+#define ML_STREAK	 256U
+
 /* Waiting: contend/batch.c */
 
 /* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */

@@ -8,8 +8,7 @@ int ml_word_check(const void *lock, u64 word)
 	u32 tag = marklock_word_tag(word);
 
 	if (tag == MARKLOCK_TAG_INFLATED || ml_word_biasable(word) ||
-	    (tag == MARKLOCK_TAG_THIN && marklock_word_holder(word)) ||
-	    ((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED)
+	    (tag == MARKLOCK_TAG_THIN && marklock_word_holder(word)) || ml_word_is_unlocked(word))
 		return 0;
 	if (tag == MARKLOCK_TAG_MARKED)
 		return ml_fail(ESTALE, "a collector has marked the lock at %p", lock);
@@ -29,7 +28,7 @@ bool ml_word_sound(u64 word)
 
 	switch (marklock_word_tag(word)) {
 	case MARKLOCK_TAG_UNLOCKED:
-		return ((u32)word & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED;
+		return ml_word_is_unlocked(word);
 	case MARKLOCK_TAG_THIN:
 		return marklock_word_holder(word) && !flags && mode != MARKLOCK_MODE_INCONSISTENT;
 	case MARKLOCK_TAG_INFLATED:

@@ -15,6 +15,12 @@ static inline bool ml_word_biasable(u64 word)
 	return marklock_word_tag(word) == MARKLOCK_TAG_BIASED || ml_word_fresh(word);
 }
 
+/* Whether @word is a well-formed unlocked one. */
+static inline bool ml_word_is_unlocked(u64 word)
+{
+	return ((u32)word & ~(MARKLOCK_AGE_MASK | MARKLOCK_STREAK)) == MARKLOCK_TAG_UNLOCKED;
+}
+
 static inline bool ml_word_inflated(u64 word)
 {
 	return marklock_word_tag(word) == MARKLOCK_TAG_INFLATED;
@@ -88,7 +94,7 @@ static inline u64 ml_word_unlocked(u64 word)
 	return ml_word_with(word, MARKLOCK_TAG_UNLOCKED);
 }
 
-/* anonymous, or biased and not held -> biased. @bias has the stamp and the thread. */
+/* anonymous, or biased and not held -> biased; or unlocked -> leased. @bias has the stamp and the thread. */
 static inline u64 ml_word_biased(u64 word, u64 bias, u64 prototype)
 {
 	return bias | (u32)prototype | (word & MARKLOCK_AGE_MASK);
@@ -118,6 +124,8 @@ static inline u64 ml_word_in_mode(u64 word, u32 mode)
 /* unlocked, thin or inflated -> inflated, with CONTENDED or HANDOFF added from @flags */
 static inline u64 ml_word_flagged(u64 word, u32 flags)
 {
+	if (marklock_word_tag(word) == MARKLOCK_TAG_UNLOCKED)
+		word &= ~(u64)MARKLOCK_STREAK;
 	return ml_word_retag(word, MARKLOCK_TAG_INFLATED) | flags;
 }
 

@@ -14,23 +14,26 @@
 #include "contend/contend.h"
 #include "contend/policy.h"
 #include "contend/spin.h"
+#include "contend/streak.h"
 #include "queue/queue.h"
 
 /* Whether an attempt stands a chance. Reading disturbs the holder less than trying does. */
 static bool looks_free(const struct ml_op *op)
 {
-	u32 low = load_relaxed(&op->lock->low);
+	u64 word = ml_word(op);
 
-	if (marklock_word_holder(low))
-		return marklock_word_mode(low) == MARKLOCK_MODE_REVOKED;
-	return !(low & MARKLOCK_HANDOFF) || op->may_take_handoff;
+	if (ml_word_biasable(word))
+		return !ml_holds_by_bias(op, marklock_word_owner(word));
+	if (marklock_word_holder(word))
+		return marklock_word_mode(word) == MARKLOCK_MODE_REVOKED;
+	return !(word & MARKLOCK_HANDOFF) || op->may_take_handoff;
 }
 
 /* Only the module can tell. Without it, a real-time thread must assume that it is in the way. */
 static bool holder_may_be_running(const struct ml_op *op)
 {
 	struct ml_member *me = op->me;
-	u32 holder = marklock_word_holder(load_relaxed(&op->lock->low));
+	u32 holder = marklock_word_thread(ml_word(op));
 
 	if (!me->domain->backend->running)
 		return !me->thread->policy.realtime;
@@ -75,7 +78,8 @@ static u64 idle_time(const struct contention *c)
 {
 	if (c->deferred)
 		return ML_IDLE_IN_BATCH;
-	return c->op->me->slot->since ? ML_IDLE_AFTER_SLEEP : ML_IDLE;
+	return c->op->me->slot->since || ml_word_biasable(ml_word(c->op)) ? ML_IDLE_AFTER_SLEEP :
+									    ML_IDLE;
 }
 
 static bool stays_free(struct contention *c)
@@ -184,6 +188,7 @@ static void begin_timeslice(struct contention *c)
 		if (starving(c) && has_own_cpu(op))
 			ml_spin_until(ml_now() + ML_SLEEP_LAG);
 		ml_wake(op->me, op->offset, ML_UNLESS_SUCCESSOR);
+		ml_streak_credit(op->me->thread, op->lock);
 	}
 	ml_timeslice_begin(op, ml_now());
 }

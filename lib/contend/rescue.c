@@ -20,7 +20,7 @@ static bool lock_is_free(const struct ml_op *op)
 {
 	u64 word = ml_word(op);
 
-	return (!marklock_word_thread(word) || ml_word_revoked(word)) &&
+	return (!marklock_word_thread(word) || ml_word_revoked(word) || ml_word_biasable(word)) &&
 	       !ml_held_unrecorded(op->me->domain, op->lock);
 }
 

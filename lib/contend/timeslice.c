@@ -2,7 +2,8 @@
 /*
  * A timeslice begins when a thread gets a lock for which others are queued, and lasts while it need
  * not contend again. The successor ends it, but the scheduler may leave the successor behind the
- * holder, on one CPU, for several ticks. So the holder keeps time too.
+ * holder, on one CPU, for several ticks. So the holder keeps time too, until it has seen the
+ * successor on another CPU.
  *
  * The inline paths count nothing. MARKLOCK_REQUEST_TIMESLICE sends each exit to the semifast path,
  * which counts, and sends one in so many on to look at the clock.
@@ -49,6 +50,17 @@ static bool goes_on(struct ml_thread *thread, u64 now)
 	return now < slice->end;
 }
 
+/* Whether the successor has lately run on another CPU, and naps there between its looks. */
+static bool successor_keeps_time(const struct ml_op *op)
+{
+	struct ml_queued successor;
+
+	return ml_successor_of(op->me->domain, op->offset, &successor) == ML_SUCCESSOR_ON_ITS_WAY &&
+	       (successor.state & MARKLOCK_STATE_DEFERRED) &&
+	       load_relaxed(&successor.slot->asleep) &&
+	       load_relaxed(&successor.slot->cpu) != ml_cpu();
+}
+
 /* If the caller's timeslice is over, make the release that follows leave the lock to a successor. */
 void ml_timeslice_look(struct ml_op *op)
 {
@@ -56,14 +68,16 @@ void ml_timeslice_look(struct ml_op *op)
 
 	/* A clock can need a system call, so it is read only under contention. */
 	if (ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) &&
-	    goes_on(thread, ml_now()))
+	    goes_on(thread, ml_now())) {
+		if (ml_in_tight_loop(thread) && successor_keeps_time(op))
+			ml_timeslice_end(thread);
 		return;
+	}
 
 	ml_timeslice_end(thread);
 	if (!ml_lock_may_be_wanted(op->me, op->offset, ML_RESPONSIBLE))
 		return;
-	do
-		op->seen = ml_word(op);
-	while (!ml_word_biasable(op->seen) && marklock_word_holder(op->seen) == op->me->id &&
-	       !ml_flag_holder(op, MARKLOCK_CONTENDED | MARKLOCK_HANDOFF));
+	while (!ml_unbias(op, &op->seen) && marklock_word_holder(op->seen) == op->me->id &&
+	       !ml_flag_holder(op, MARKLOCK_CONTENDED | MARKLOCK_HANDOFF))
+		;
 }

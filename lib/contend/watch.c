@@ -52,7 +52,7 @@ static bool read_case(struct ml_watched *watched, struct case_file *file)
 
 static bool holder_is_gone(const struct ml_domain *domain, u64 word)
 {
-	u32 holder = ml_word_biasable(word) ? 0 : marklock_word_holder(word);
+	u32 holder = marklock_word_thread(word);
 	const struct marklock_slot *slot = ml_slot(domain, holder);
 	u64 identity;
 

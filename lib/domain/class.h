@@ -9,8 +9,8 @@
  * A lock with no class takes one of the first classes, by the call that first enters it. So a
  * place in the program that hands its locks to other threads seldom costs other places their bias.
  */
-#define ML_SITE_CLASS_BITS    6
-#define ML_CLASS_OF_CLASSES   (1U << ML_SITE_CLASS_BITS)
+#define ML_NR_SITE_CLASSES    MARKLOCK_CLASS_OF_LEASES
+#define ML_CLASS_OF_CLASSES   (MARKLOCK_CLASS_OF_LEASES + 1)
 #define ML_NR_BUILTIN_CLASSES (ML_CLASS_OF_CLASSES + 1)
 
 /* Where the prototype of a class that exists is kept. */

@@ -28,7 +28,7 @@ static int adopt(const struct ml_domain *domain, struct marklock_slot *slot, u32
 	struct marklock_record *orphan;
 	int err;
 
-	if (!key)
+	if (marklock_key_free(key))
 		return 0;
 
 	__atomic_fetch_or(&slot->retired, ml_generation_bit(thread), __ATOMIC_RELAXED);

@@ -28,9 +28,11 @@ static inline bool ml_record_spilled(const struct marklock_slot *slot,
 	return (uintptr_t)record - (uintptr_t)slot->records >= sizeof(slot->records);
 }
 
+/* Whether @key is that of a record in use for the lock at @place. */
 static inline bool ml_key_is(u64 key, u64 place)
 {
-	return (key & ~(u64)MARKLOCK_KEY_FLAGS) == marklock_key_make(place, 0);
+	return (key & ~(u64)(MARKLOCK_KEY_FLAGS ^ MARKLOCK_KEY_IDLE)) ==
+	       marklock_key_make(place, 0);
 }
 
 /* The address at which the thread in @slot sees the lock at @offset. */
@@ -66,7 +68,8 @@ static inline bool ml_record_absent(const struct ml_domain *domain, u32 thread,
 			      ml_slot_address(domain, slot, ml_offset(domain, lock));
 
 	/* The acquires are those of ml_record_find(), in the same order. */
-	return !load_acquire(&slot->records[marklock_record_index(address)].key) &&
+	return marklock_key_free(
+		       load_acquire(&slot->records[marklock_record_index(address)].key)) &&
 	       !(load_acquire(&slot->retired) & ml_generation_bit(thread));
 }
 

@@ -122,6 +122,30 @@ static inline bool ml_interrupt_consume(struct ml_member *me)
 	return ml_interrupt_pending(me) && cas64(&me->slot->interrupted, me->identity, 0);
 }
 
+/*
+ * Keep the thread @owner from taking a lease, with a full fence: see state/revoke.c. Returns what to
+ * pass to ml_settling_end().
+ */
+static inline u32 ml_settling_begin(const struct ml_member *me, u32 owner)
+{
+	struct marklock_slot *slot = ml_slot(me->domain, owner);
+	u32 number = ml_slot_number(me->domain, slot);
+
+	__atomic_fetch_add(&slot->settlers, 1, __ATOMIC_SEQ_CST);
+	fence_after_atomic(); /* pairs with the one in ml_lease_take() */
+	store_relaxed(&me->slot->settling, number);
+	return number;
+}
+
+/* Stop counting the caller, or its slot's last occupant, among the settlers of slot @number. */
+static inline void ml_settling_end(const struct ml_member *me, u32 number)
+{
+	/* This comes first: a death in between then leaves the count too high, which is safe. */
+	store_relaxed(&me->slot->settling, 0);
+	/* Follows the settler's swap. Pairs with the acquire in ml_lease_take(). */
+	__atomic_fetch_sub(&ml_slot(me->domain, number)->settlers, 1, __ATOMIC_RELEASE);
+}
+
 /* orphan.c */
 void ml_orphans_sweep(struct ml_member *me);
 int ml_slot_reclaim(const struct ml_domain *domain, struct marklock_slot *slot);

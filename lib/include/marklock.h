@@ -212,8 +212,9 @@ struct marklock_info {
 	bool inconsistent;
 	bool unrecoverable;
 	char name[56];
-	char class_name[232]; /* if anonymous or biased; if inflated, where it is still known */
-	uint64_t reserved[8];
+	char class_name[232];	  /* if anonymous or biased; if inflated, where it is still known */
+	marklock_thread_t lessee; /* of an unlocked or thin lock that is leased; otherwise 0 */
+	uint64_t reserved[7];
 };
 
 enum marklock_activity {
@@ -232,7 +233,8 @@ struct marklock_stats {
 	uint64_t parks;
 	uint64_t recoveries;
 	uint64_t rescues; /* sleeps that only a timer ended, though the lock was there to be had */
-	uint64_t reserved[15];
+	uint64_t leases;
+	uint64_t reserved[14];
 };
 
 enum marklock_role {

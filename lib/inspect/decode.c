@@ -51,7 +51,8 @@ static void decode_thread(const struct decoding *d, unsigned int shift)
 static void decode_bias(const struct decoding *d)
 {
 	mean(d, "%u", take(d, "epoch", MARKLOCK_EPOCH_SHIFT, MARKLOCK_EPOCH_BITS));
-	mean(d, "%u", take(d, "class", MARKLOCK_CLASS_SHIFT, MARKLOCK_CLASS_BITS));
+	mean(d, "%u%s", take(d, "class", MARKLOCK_CLASS_SHIFT, MARKLOCK_CLASS_BITS),
+	     marklock_word_leased(d->word) ? ": a lease" : "");
 	mean(d, "%#x", take(d, "stamp", MARKLOCK_STAMP_SHIFT, MARKLOCK_STAMP_BITS));
 	decode_thread(d, MARKLOCK_OWNER_SHIFT);
 }
@@ -118,6 +119,9 @@ int marklock_decode(uint64_t word, struct marklock_fields *fields)
 
 	if (tag != MARKLOCK_TAG_UNLOCKED)
 		decode_hold(&d);
+	else if (word & MARKLOCK_STREAK)
+		mean(&d, "%u: being counted",
+		     take(&d, "streak", __builtin_ctz(MARKLOCK_STREAK), 1));
 	if (word & MARKLOCK_STAMPED)
 		mean(&d, "%#x", take(&d, "stamp", MARKLOCK_HASH_SHIFT, MARKLOCK_STAMP_BITS));
 	else if (take(&d, "hash", MARKLOCK_HASH_SHIFT, MARKLOCK_HASH_BITS))

@@ -82,6 +82,8 @@ static void put_summary(struct text *text, const struct marklock_info *info)
 	}
 	if (info->depth)
 		put(text, ", depth %u", info->depth);
+	if (info->lessee)
+		put(text, ", leased to thread %#llx", (u64)info->lessee);
 	if (info->contenders)
 		put(text, ", %u entering", info->contenders);
 	if (info->waiters)

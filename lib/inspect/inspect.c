@@ -40,7 +40,7 @@ void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, cha
 	const char *found = NULL;
 
 	/* The lock of a class goes by that class's name, whatever its own word says. */
-	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED ||
+	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED || marklock_word_leased(word) ||
 	    ml_class_at(domain, ml_address(domain, offset)) != UINT32_MAX)
 		found = ml_class_recall(domain, offset);
 	else if (class < ml_nr_classes(domain))
@@ -78,6 +78,19 @@ static void inspect_biased(const struct ml_domain *domain, u64 offset, struct ma
 	info->epoch = marklock_word_epoch(prototype);
 	if (!ml_prototype_open(prototype))
 		info->state = MARKLOCK_THIN;
+}
+
+/* HotSpot has no leases, so one counts as the state that it stands in for. */
+static void inspect_leased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u32 owner = marklock_word_owner(info->word);
+	struct marklock_who who = ml_who_was(domain, owner);
+
+	info->lessee = who.identity;
+	info->depth = depth_of(domain, owner, offset);
+	info->state = info->depth ? MARKLOCK_THIN : MARKLOCK_UNLOCKED;
+	if (info->depth)
+		describe_thread(domain, who, &info->owner);
 }
 
 static void inspect_unbiased(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
@@ -145,7 +158,9 @@ int marklock_inspect(const marklock_t *lock, struct marklock_info *info)
 		return err;
 
 	info->age = marklock_word_age(info->word);
-	if (ml_word_biasable(info->word))
+	if (marklock_word_leased(info->word))
+		inspect_leased(range.domain, offset, info);
+	else if (ml_word_biasable(info->word))
 		inspect_biased(range.domain, offset, info);
 	else
 		inspect_unbiased(range.domain, offset, info);
@@ -196,6 +211,7 @@ void marklock_stats(marklock_region_t *region, struct marklock_stats *stats)
 		.deflations = counters[MARKLOCK_COUNT_DEFLATIONS],
 		.parks = counters[MARKLOCK_COUNT_PARKS],
 		.rescues = counters[MARKLOCK_COUNT_RESCUES],
+		.leases = counters[MARKLOCK_COUNT_LEASES],
 		.recoveries = counters[MARKLOCK_COUNT_RECOVERIES],
 	};
 }

@@ -6,6 +6,17 @@
 /* The core's deadlines are monotonic, so it waits in slices for a clock that can be set. */
 #define REALTIME_SLICE NSEC_PER_SEC
 
+/* Unlock @word, unless the mutex has got a home since. Its thread could lease the same word there. */
+static void drop_copied_bias(struct ml_op *op, u64 word)
+{
+	u32 settling = op->me ? ml_settling_begin(op->me, marklock_word_owner(word)) : 0;
+
+	if (!mutex_at_home((struct mutex *)op->lock))
+		ml_word_swap(op->lock, word, ml_word_unlocked(word));
+	if (op->me)
+		ml_settling_end(op->me, settling);
+}
+
 /*
  * Make the address of @mutex its home, which must come before any attempt to lock it.
  *
@@ -25,11 +36,11 @@ void hold_make_home(struct mutex *mutex)
 			return;
 		if (!ml_word_biasable(word) || !marklock_word_thread(word))
 			break;
-		op.me = mutex_owner(mutex) ? unattached_member(&stand_in) : NULL;
-		if (op.me)
+		op.me = unattached_member(&stand_in);
+		if (op.me && mutex_owner(mutex))
 			ml_bias_revoke(&op, word);
 		else
-			ml_word_swap(op.lock, word, ml_word_unlocked(word));
+			drop_copied_bias(&op, word);
 	}
 	/* Pairs with the acquire in mutex_at_home(). */
 	store_release(&mutex->home, mutex);

@@ -69,8 +69,7 @@ static always_inline bool lock_fast(struct mutex *mutex, struct marklock_record 
 		return true;
 	if (unlikely(!mutex_at_home(mutex)) && !make_first_home(mutex))
 		return false;
-	if (unlikely(marklock_record_of(&mutex->lock)->key ||
-		     !marklock_fast_enter(&mutex->lock, begun)))
+	if (unlikely(!marklock_fast_enter(&mutex->lock, begun, false)))
 		return false;
 	mutex_set_owner(mutex, caller.tid);
 	return true;
@@ -217,6 +216,15 @@ static out_of_line int exit_slowly(struct mutex *mutex)
 	return 0;
 }
 
+static always_inline int unlock_by(struct mutex *mutex, struct marklock_record *record, u64 kind)
+{
+	mutex_set_owner(mutex, 0);
+	return likely(marklock_release(&mutex->lock, record, marklock_key(&mutex->lock, kind),
+				       kind)) ?
+		       0 :
+		       exit_slowly(mutex);
+}
+
 /* marklock_fast_exit(), but the owner is cleared only once the record is known to be there. */
 FAST int pthread_mutex_unlock(pthread_mutex_t *pthread_mutex)
 {
@@ -232,18 +240,15 @@ FAST int pthread_mutex_unlock(pthread_mutex_t *pthread_mutex)
 	if (unlikely(__libc_single_threaded) && likely(unlock_alone(mutex)))
 		return 0;
 
+	record = marklock_current_v2.last_record;
+	if (likely(record->key == marklock_key(&mutex->lock, MARKLOCK_KIND_BIASED)))
+		return unlock_by(mutex, record, MARKLOCK_KIND_BIASED);
+
 	record = marklock_record_of(&mutex->lock);
 	kind = marklock_kind_for(&mutex->lock, record);
 	if (unlikely(!marklock_kind_holds(kind)))
 		return unlock_slowly(pthread_mutex);
-
-	mutex_set_owner(mutex, 0);
-	if (unlikely(marklock_exit_requested(record)) ||
-	    (unlikely(kind != MARKLOCK_KIND_BIASED) &&
-	     !marklock_release_thin(&mutex->lock, record, kind)))
-		return exit_slowly(mutex);
-	marklock_clear_record(&mutex->lock, record);
-	return 0;
+	return unlock_by(mutex, record, kind);
 }
 
 EXPORT int pthread_mutex_destroy(pthread_mutex_t *pthread_mutex)

@@ -139,7 +139,7 @@ bool ml_lock_may_be_wanted(const struct ml_member *me, u64 lock, u32 flags)
 	return false;
 }
 
-/* Empty the buckets, for a caller that is alone in @domain and not blocked. */
+/* Empty the buckets and all that blocked threads count in slots, for a caller that is alone in @domain and not blocked. */
 void ml_queues_forget(const struct ml_domain *domain)
 {
 	memset(domain->header->buckets, 0, sizeof(domain->header->buckets));
@@ -147,6 +147,8 @@ void ml_queues_forget(const struct ml_domain *domain)
 		slot->registration = 0;
 		slot->borrower = 0;
 		slot->boosts = 0;
+		slot->settlers = 0;
+		slot->settling = 0;
 		slot->node.bucket = 0;
 	}
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "domain/class.h"
 #include "queue/queue.h"
 #include "region/filelock.h"
 
@@ -86,6 +87,9 @@ int ml_format1_migrate(struct marklock_region *region, const char *path)
 		slot->forward_to = slot->forward_from = 0;
 	}
 	ml_queues_forget(domain);
+	/* There it was the class of some call sites. */
+	*ml_prototype_at(domain,
+			 MARKLOCK_CLASS_OF_LEASES) = ml_prototype_of(MARKLOCK_CLASS_OF_LEASES, 0);
 
 	format.version = MARKLOCK_FORMAT_VERSION;
 	format.checksum = ml_format_checksum(&format);

@@ -4,11 +4,13 @@
  *
  *	anonymous, the caller's own, or stale with no record	-> the caller's, or unbiased
  *	any other						-> revoked: see revoke.c
+ *	unlocked, after a streak of the caller's		-> leased to it
  */
 #include "state/bias.h"
+#include "state/probes.h"
 
 /* Stands in a slot's table of biases while its thread looks at the class. It is no word. */
-#define ASKING MARKLOCK_PROTO_REVOKED
+#define ASKING (MARKLOCK_NO_BIAS | MARKLOCK_PROTO_REVOKED)
 
 /* Let the inline path use the caller's biases of the class whose open prototype this was. */
 void ml_bias_remember(const struct ml_member *me, u64 prototype)
@@ -30,9 +32,28 @@ void ml_bias_forget(const struct ml_domain *domain, u32 class)
 {
 	full_fence(); /* pairs with the one in ml_bias_remember() */
 	ml_for_each_slot(slot, domain) {
-		if (load_relaxed(&slot->biases[class % MARKLOCK_BIASES]))
-			store_relaxed(&slot->biases[class % MARKLOCK_BIASES], 0);
+		if (load_relaxed(&slot->biases[class % MARKLOCK_BIASES]) != MARKLOCK_NO_BIAS)
+			store_relaxed(&slot->biases[class % MARKLOCK_BIASES], MARKLOCK_NO_BIAS);
 	}
+}
+
+/* Enter by leasing the unlocked @word, with the free @record. False if that cannot be done now. */
+bool ml_lease_take(const struct ml_member *me, marklock_t *lock, struct marklock_record *record,
+		   u64 word)
+{
+	u64 prototype = ml_prototype_of(MARKLOCK_CLASS_OF_LEASES, 0);
+
+	full_fence(); /* after the load of @word; pairs with the one in ml_settling_begin() */
+	/* Pairs with the release in ml_settling_end(). */
+	if (load_acquire(&me->slot->settlers) || !ml_leasable(me->domain, word))
+		return false;
+
+	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_BIASED));
+	if (!ml_word_swap(lock, word, ml_word_biased(word, ml_bias_of(me), prototype)))
+		return false;
+	ml_count(me->domain, MARKLOCK_COUNT_LEASES);
+	ml_probe(lease, lock);
+	return true;
 }
 
 /* Replace a bias that nobody holds or can use any more. Only an entering caller gets ML_DONE. */
@@ -92,7 +113,8 @@ static enum ml_outcome step(struct ml_op *op, u64 word, bool entering)
 	if (marklock_word_owner(word) && !ml_bias_is_ours(op, word))
 		return ml_foreign(op);
 
-	ml_class_remember(op->me->domain, op->offset, class);
+	if (class != MARKLOCK_CLASS_OF_LEASES)
+		ml_class_remember(op->me->domain, op->offset, class);
 	outcome = resolve(op, word, &prototype, entering);
 	if (ml_prototype_changing(prototype))
 		ml_class_await(op->me, class, prototype);
@@ -100,7 +122,7 @@ static enum ml_outcome step(struct ml_op *op, u64 word, bool entering)
 		return outcome;
 
 	/* Count first: if that changes the class, this very bias may need no revoking. */
-	if (ml_prototype_open(prototype) && !op->counted) {
+	if (ml_prototype_open(prototype) && !op->counted && class != MARKLOCK_CLASS_OF_LEASES) {
 		op->counted = true;
 		ml_class_count(op, class, marklock_word_owner(word));
 	} else {

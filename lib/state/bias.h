@@ -9,7 +9,9 @@
 /* The class of a biasable word. A fresh one takes it from the call @site that enters it. */
 static inline u32 ml_class_of(u64 word, uintptr_t site)
 {
-	return ml_word_fresh(word) ? ml_hash(site, ML_SITE_CLASS_BITS) : marklock_word_class(word);
+	if (ml_word_fresh(word))
+		return (u32)((u64)ml_hash(site, 32) * ML_NR_SITE_CLASSES >> 32);
+	return marklock_word_class(word);
 }
 
 /* Whether the owner of a biased @word may enter by it, given its class's @prototype. */
@@ -37,6 +39,12 @@ static inline void ml_rebias_end(struct marklock_slot *own)
 	store_release(&own->rebiasing, 0);
 }
 
+/* Whether the unlocked @word can be leased. A lease has no room for a hash beside its stamp. */
+static inline bool ml_leasable(const struct ml_domain *domain, u64 word)
+{
+	return !marklock_word_hash(word) && ml_may_bias(domain);
+}
+
 /* What a class's count of revocations calls for. */
 enum ml_bias_action {
 	ML_REVOKE_ONE,
@@ -47,6 +55,8 @@ enum ml_bias_action {
 /* bias.c */
 void ml_bias_remember(const struct ml_member *me, u64 prototype);
 void ml_bias_forget(const struct ml_domain *domain, u32 class);
+bool ml_lease_take(const struct ml_member *me, marklock_t *lock, struct marklock_record *record,
+		   u64 word);
 enum ml_outcome ml_bias_enter(struct ml_op *op, u64 word);
 enum ml_outcome ml_bias_drop(struct ml_op *op, u64 word);
 u64 ml_bias_after_exit(const struct ml_op *op, u64 word);

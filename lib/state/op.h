@@ -3,7 +3,7 @@
  * One call on one lock, and the steps that change a word for it. No step here blocks on a lock.
  *
  *  - A word names a thread as its holder only while that thread has a record that holds it.
- *  - A word that has lost its bias never gets one again.
+ *  - A word that has lost its bias gets no other but a lease.
  *  - Whoever finds or sets CONTENDED on a held word, and has made sure that the holder will see
  *    it, may sleep. So may anyone who finds a successor.
  *  - Every thread that has been queued passes the lock on: it sets CONTENDED when it gets the
@@ -115,9 +115,11 @@ static inline u64 ml_word(const struct ml_op *op)
 static inline bool ml_word_swap(marklock_t *lock, u64 word, u64 next)
 {
 	ml_assert(ml_word_sound(next) || !ml_word_sound(word), "a sound word stays sound");
-	ml_assert(ml_word_biasable(word) || !ml_word_biasable(next), "no bias comes back");
+	ml_assert(ml_word_biasable(word) || !ml_word_biasable(next) || marklock_word_leased(next),
+		  "a bias comes back only as a lease");
 	ml_assert(ml_word_biasable(word) || !marklock_word_hash(word) ||
-			  marklock_word_hash(word) == marklock_word_hash(next),
+			  (marklock_word_hash(word) == marklock_word_hash(next) &&
+			   !ml_word_biasable(next)),
 		  "a hash never changes");
 	ml_assert(marklock_word_age(next) >= marklock_word_age(word), "an age never falls");
 	return cas64(lock, word, next);

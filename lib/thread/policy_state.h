@@ -21,9 +21,16 @@ struct ml_timeslice {
 	int exits_left;
 };
 
+/* See contend/streak.h. */
+struct ml_streak {
+	const marklock_t *lock; /* only to compare */
+	u32 holds;
+};
+
 /* Only contend/ reads or changes these fields. */
 struct ml_policy {
 	struct ml_timeslice timeslice;
+	struct ml_streak streak;
 	struct ml_spinner lock_spinner;
 	struct ml_spinner wait_spinner;
 	bool realtime;

@@ -65,6 +65,12 @@ static void introduce(const struct ml_member *me, u32 flags)
 	store_relaxed(&slot->flags, flags);
 }
 
+static void forget_biases(struct marklock_slot *slot)
+{
+	for (u32 i = 0; i < MARKLOCK_BIASES; i++)
+		store_relaxed(&slot->biases[i], MARKLOCK_NO_BIAS);
+}
+
 static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 incarnation)
 {
 	struct ml_member *me = claim->me;
@@ -86,12 +92,14 @@ static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 inc
 
 	introduce(me, claim->flags);
 	ml_queue_evict(me);
+	if (slot->settling)
+		ml_settling_end(me, slot->settling);
 	store_relaxed(&slot->priority, me->thread->policy.priority);
 	store_relaxed(&slot->base, (uintptr_t)domain->header);
 	store_relaxed(&slot->origin, domain->origin);
 	store_relaxed(&slot->recovering, 0);
 	store_relaxed(&slot->rebiasing, 0);
-	memset(slot->biases, 0, sizeof(slot->biases));
+	forget_biases(slot);
 	/* Pairs with the acquires in ml_occupant() and ml_record_find(). */
 	store_release(&slot->life, ml_life_of(me->identity, MARKLOCK_LIFE_LIVE));
 	/* A handshake that found no such thread came before its first look at a word. */
@@ -207,7 +215,7 @@ void ml_slot_free(struct marklock_slot *slot, const struct ml_domain *domain, u6
 void ml_slot_inherit(struct ml_member *me)
 {
 	/* They have the parent's stamp. */
-	memset(me->slot->biases, 0, sizeof(me->slot->biases));
+	forget_biases(me->slot);
 	me->domain->backend->attach(me);
 	introduce(me, 0);
 }

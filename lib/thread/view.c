@@ -10,8 +10,22 @@
 /* No address is in this view, and no record of it matches. */
 static const struct ml_view no_view;
 static struct marklock_record no_records[MARKLOCK_RECORDS];
+static const u64 no_bias = MARKLOCK_NO_BIAS;
 
-ML_TLS struct marklock_current marklock_current_v2 = { &no_view.fast, no_records };
+ML_TLS struct marklock_current marklock_current_v2 = {
+	.view = &no_view.fast,
+	.records = no_records,
+	.last_record = no_records,
+	.countdown = ML_STREAK_PERIOD,
+};
+
+static void make_current(const struct ml_view *view, struct marklock_record *records)
+{
+	marklock_current_v2.view = &view->fast;
+	marklock_current_v2.records = records;
+	marklock_current_v2.last_record = no_records;
+	marklock_current_v2.last_bias = &no_bias;
+}
 
 static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *range, u32 version)
 {
@@ -39,7 +53,7 @@ static void view_use(const struct ml_view *view)
 	if (ml_setting(ML_ALWAYS_INFLATE) || ml_tsan_present() || load_relaxed(&ml_forks_under_way))
 		ml_view_suspend();
 	else
-		marklock_current_v2 = (struct marklock_current){ &view->fast, view->slot->records };
+		make_current(view, view->slot->records);
 }
 
 /* Find the caller's member of the domain of @address, and open the inline paths there. */
@@ -77,7 +91,7 @@ void ml_view_adopt(struct ml_thread *thread)
 
 	if (thread)
 		thread->suspended.thread = thread;
-	marklock_current_v2 = (struct marklock_current){ &view->fast, no_records };
+	make_current(view, no_records);
 }
 
 /* Send the caller's next enter or exit down the slow path. */
@@ -97,6 +111,20 @@ void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
 		ml_view_suspend();
 }
 
+/*
+ * An idle key lets the inline enter skip the view, and a region may now have its address. Those in
+ * a region's slots go with the region: see ml_file_detach_tables().
+ */
+static void clear_idle_keys(struct marklock_slot *slot)
+{
+	for (u32 i = 0; i < MARKLOCK_RECORDS; i++) {
+		u64 key = load_relaxed(&slot->records[i].key);
+
+		if (key & MARKLOCK_KEY_IDLE)
+			cas64(&slot->records[i].key, key, 0);
+	}
+}
+
 /* Make every thread look its addresses up again. */
 void ml_views_withdraw(void)
 {
@@ -109,6 +137,7 @@ void ml_views_withdraw(void)
 	while ((thread = ml_thread_next(&cursor))) {
 		for (u32 i = 0; i < ML_VIEWS; i++)
 			store_relaxed(&thread->views[i].fast.words, 0);
+		clear_idle_keys(thread->private.slot);
 	}
 	pthread_mutex_unlock(&ml_threads_lock);
 }

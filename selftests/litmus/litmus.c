@@ -237,7 +237,7 @@ static bool exit_past_the_request(struct marklock_record *record)
 {
 	bool released = marklock_release_thin(&lock, record, MARKLOCK_KIND_PLAIN);
 
-	marklock_clear_record(&lock, record);
+	marklock_clear_record(&lock, record, 0);
 	return released;
 }
 

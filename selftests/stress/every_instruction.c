@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
+#include "base/tuning.h"
 #include "kselftest_harness.h"
 #include "support/actor.h"
 #include "support/region_bias.h"
@@ -172,6 +173,28 @@ static void join_and_hold(void)
 	require(!marklock_enter(&stage->lock));
 }
 
+static void join_and_lease(void)
+{
+	join();
+	require(!lease(&stage->lock));
+}
+
+/* Its next enter is the one that takes the lease. */
+static void join_and_earn_lease(void)
+{
+	join();
+	while (!(stage->lock.low & MARKLOCK_STREAK))
+		require(!touch(&stage->lock));
+	for (unsigned int i = 0; i < ML_STREAK; i++)
+		require(!touch(&stage->lock));
+}
+
+static void join_and_hold_by_lease(void)
+{
+	join_and_lease();
+	join_and_hold();
+}
+
 static void join_and_fill_records(void)
 {
 	join();
@@ -184,6 +207,11 @@ static void make_thin(void)
 	prepare(&stage->lock, MARKLOCK_THIN);
 }
 
+static void make_unbiased(void)
+{
+	unbias(&stage->lock);
+}
+
 static void make_inflated(void)
 {
 	prepare(&stage->lock, MARKLOCK_INFLATED);
@@ -193,6 +221,12 @@ static void bias_to_another(void)
 {
 	require(!actor_call(others[0], touch, &stage->lock));
 	require(!actor_call(others[0], touch, &stage->bystander));
+}
+
+static void lease_to_another(void)
+{
+	make_unbiased();
+	require(!actor_call(others[0], lease, &stage->lock));
 }
 
 static void bias_and_make_bulk_due(void)
@@ -254,6 +288,16 @@ static bool has_revoked(const struct marklock_stats *before)
 	return stats_of(region).revocations > before->revocations;
 }
 
+static bool has_leased(const struct marklock_stats *before)
+{
+	return stats_of(region).leases > before->leases;
+}
+
+static bool has_run_barrier(const struct marklock_stats *before)
+{
+	return stats_of(region).barriers > before->barriers;
+}
+
 static bool has_rebiased(const struct marklock_stats *before)
 {
 	return stats_of(region).bulk_rebiases > before->bulk_rebiases;
@@ -303,6 +347,12 @@ SCENE(revoker, .before = bias_to_another, .warm_up = join, .part = play_visit,
       .state = MARKLOCK_BIASED, .has_happened = has_revoked);
 SCENE(bulk_rebiaser, .before = bias_and_make_bulk_due, .warm_up = join, .part = play_visit,
       .state = MARKLOCK_BIASED, .has_happened = has_rebiased);
+SCENE(lease_taker, .before = make_unbiased, .warm_up = join_and_earn_lease, .part = play_visit,
+      .has_happened = has_leased);
+SCENE(lease_waker, .before = make_unbiased, .warm_up = join_and_hold_by_lease,
+      .behind = two_contend, .part = play_exit);
+SCENE(lease_revoker, .before = lease_to_another, .warm_up = join, .part = play_visit,
+      .has_happened = has_run_barrier);
 SCENE(recoverer, .behind = a_holder_dies, .warm_up = join, .part = play_visit, .starts_torn = true,
       .has_happened = has_recovered);
 SCENE(claimer, .before = a_holder_dies, .part = play_join_and_visit, .starts_torn = true,
@@ -503,4 +553,5 @@ TEST_F_TIMEOUT(victim, meets_each_fate_at_each_instruction, 1800)
 	EXPECT_GT(reached, tried / 2);
 }
 
-TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("bias_owner", "bias_waker", "revoker", "bulk_rebiaser")
+TEST_HARNESS_MAIN_WITH_REGION_BIAS_IN("bias_owner", "bias_waker", "revoker", "bulk_rebiaser",
+				      "lease_taker", "lease_waker", "lease_revoker")

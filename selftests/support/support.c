@@ -241,6 +241,23 @@ int touch(marklock_t *lock)
 	return marklock_enter(lock) ?: marklock_exit(lock);
 }
 
+void unbias(marklock_t *lock)
+{
+	require(!marklock_enter(lock) && !marklock_notify(lock) && !marklock_exit(lock));
+}
+
+int lease(marklock_t *lock)
+{
+	/* Twice what it takes, after an inflation and with a streak on another lock. */
+	for (int holds = 0; holds < 20000; holds++) {
+		int err = touch(lock);
+
+		if (err || marklock_word_leased(__atomic_load_n(&lock->word, __ATOMIC_RELAXED)))
+			return err;
+	}
+	return ETIMEDOUT;
+}
+
 void prepare(marklock_t *lock, enum marklock_state state)
 {
 	uint32_t hash;

@@ -67,6 +67,10 @@ enum marklock_state held_state(marklock_region_t *region, enum marklock_state st
 struct marklock_slot *own_slot(void);
 /* Enter and exit. */
 int touch(marklock_t *lock);
+/* Leave a lock unlocked, and without the hash that prepare() would give it. */
+void unbias(marklock_t *lock);
+/* Enter and exit such a lock until it is leased to the caller. ETIMEDOUT if it never is. */
+int lease(marklock_t *lock);
 /* Bring a fresh lock that nobody holds to where its next holder finds it in @state. */
 void prepare(marklock_t *lock, enum marklock_state state);
 /* A line of /proc/marklock/stats. */

@@ -68,6 +68,7 @@ enum marklock_backend_id {
 #define MARKLOCK_DOMAIN_FUTEXES 1U
 
 enum marklock_counter {
+	MARKLOCK_COUNT_LEASES,
 	MARKLOCK_COUNT_RESCUES,
 	MARKLOCK_COUNT_BARRIERS,
 	MARKLOCK_COUNT_REVOCATIONS,
@@ -99,7 +100,7 @@ struct marklock_header {
 	__u32 owed;	   /* MARKLOCK_OWED_* */
 	__u32 backend_flags;
 	__u32 features; /* none yet; a library refuses a file with one that it does not know */
-	__u32 padding[6];
+	__u32 padding[4];
 
 	__aligned_u64 counters[MARKLOCK_COUNTERS];
 	struct marklock_death deaths[1U << MARKLOCK_DEATH_BITS]; /* hashed by lock */

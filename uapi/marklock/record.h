@@ -21,12 +21,13 @@
  */
 #define MARKLOCK_KIND_BIASED   1U /* clear the record */
 #define MARKLOCK_KIND_PLAIN    2U /* store an unlocked low half */
-#define MARKLOCK_KIND_AGED     3U /* store the displaced one, which has an age */
+#define MARKLOCK_KIND_AGED     3U /* store the displaced one, with an age or a streak */
 #define MARKLOCK_KIND_ATOMIC   4U /* read the word and act on its flags */
 #define MARKLOCK_KIND_RESERVED 5U /* not a hold: the thread contends or waits */
 #define MARKLOCK_KIND_MASK     7U
 #define MARKLOCK_KEY_SPILLS    8U  /* records have spilled from this place: no fast path */
 #define MARKLOCK_KEY_NESTED    16U /* the count of further enters is not 0 */
+#define MARKLOCK_KEY_IDLE      32U /* with no kind: free, and last used for a biased hold of this lock */
 #define MARKLOCK_KEY_FLAGS     63U
 
 /* Exit requests. */
@@ -60,6 +61,12 @@ struct marklock_record {
 static inline __u64 marklock_key_make(__u64 place, __u32 flags)
 {
 	return place * 8 + flags;
+}
+
+/* Whether a record with @key is neither in use nor the place of one that has spilled. */
+static inline int marklock_key_free(__u64 key)
+{
+	return !(key & (MARKLOCK_KIND_MASK | MARKLOCK_KEY_SPILLS));
 }
 
 static inline __u64 marklock_key_place(__u64 key)

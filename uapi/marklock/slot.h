@@ -58,6 +58,9 @@ static inline __u32 marklock_state_next(__u32 old, __u32 clear, __u32 set)
 	return ((old + MARKLOCK_STATE_STEP) & ~clear) | set;
 }
 
+/* In marklock_slot.biases. It is no word, as 0 would be. */
+#define MARKLOCK_NO_BIAS 0x6e6f626961730004ULL
+
 /* In marklock_slot.boosts. */
 #define MARKLOCK_BOOST_SHIFT 8
 
@@ -119,8 +122,7 @@ struct marklock_slot {
 	__u32 boosts;	/* the contenders that lend it their priority, above the highest of those */
 	/* A priority-inheritance futex that names the holder to which it lends its own, or 0. */
 	__u32 lending;
-	/* Room for a lease and a watch. */
-	__u32 reserved[27];
+	__u32 reserved[25];
 	__u32 waking; /* not 0 while it is on its way to wake another thread */
 
 	/* These outlive the thread: its slot's next occupant may need them. See lib/queue/reap.c. */
@@ -129,10 +131,12 @@ struct marklock_slot {
 
 	__u32 registration; /* its cell, or its count among the strays: see lib/queue/cell.c */
 	__u32 borrower;	    /* the thread in whose boosts it counts */
+	__u32 settlers;	    /* threads that are finishing a revocation against this slot's */
+	__u32 settling;	    /* the slot among whose settlers it counts */
 	struct marklock_node node;
 
 	struct marklock_record records[MARKLOCK_RECORDS];
-	/* By the low bits of a class: a word of it with a valid bias to this thread, or 0. */
+	/* By the low bits of a class: a word of it with a valid bias to this thread, if any. */
 	__aligned_u64 biases[MARKLOCK_BIASES];
 };
 

@@ -4,7 +4,7 @@
  *
  *             63       43 42   32|31   25 24   11 10  9   8   7 6   3 2 0
  *  biased    [  thread   |     stamp     |     class    |epoch| age |101]
- *  unlocked  [0|      hash       |               0            | age |001]
+ *  unlocked  [0|      hash       |             0          | S | age |001]
  *  thin      [0|      hash       |    thread     |mode| 0 | 0 | age |000]
  *  inflated  [0|      hash       |    thread     |mode| H | C | age |010]
  *  either, in mode REVOKED and with no hash:
@@ -13,6 +13,8 @@
  *
  * All-zero is a fresh lock that has no class yet. A hash of 0 is no hash. Apart from a biased
  * one, a word is locked and unlocked through its low half alone, so no exit can lose a hash.
+ *
+ * A lease is a bias in MARKLOCK_CLASS_OF_LEASES, which an unlocked word with no hash can get.
  *
  * Only the domain that revoked a bias can see the record which says whether it is held. So a
  * REVOKED word keeps the bias's stamp: in its high half, or as check bits in a hash that it takes.
@@ -55,6 +57,12 @@
 #define MARKLOCK_STAMP_SHIFT (MARKLOCK_CLASS_SHIFT + MARKLOCK_CLASS_BITS)
 #define MARKLOCK_STAMP_BITS  18
 #define MARKLOCK_OWNER_SHIFT (MARKLOCK_STAMP_SHIFT + MARKLOCK_STAMP_BITS)
+
+/* It has no bulk operations, and so one epoch. */
+#define MARKLOCK_CLASS_OF_LEASES 63U
+
+/* Unlocked. S shows a thread that counts its streak of holds that nobody else has had one. */
+#define MARKLOCK_STREAK (1U << 7)
 
 /* Inflated. C obliges the holder to wake a successor, and H to leave the lock to a successor. */
 #define MARKLOCK_CONTENDED (1U << 7)
@@ -125,6 +133,12 @@ static inline __u32 marklock_word_stamp(__u64 word)
 static inline __u32 marklock_word_owner(__u64 word)
 {
 	return marklock_word_field(word, MARKLOCK_OWNER_SHIFT, MARKLOCK_THREAD_BITS);
+}
+
+static inline int marklock_word_leased(__u64 word)
+{
+	return marklock_word_tag(word) == MARKLOCK_TAG_BIASED &&
+	       marklock_word_class(word) == MARKLOCK_CLASS_OF_LEASES;
 }
 
 /* The thread that an unlocked, thin or inflated word names, or 0. */

@@ -48,6 +48,24 @@ extern "C" {
 #define MARKLOCK_TLS __thread
 #endif
 
+/*
+ * A load that is only compared. x86 orders every load as an acquire, and compilers fold only a plain
+ * one into the comparison. The barriers on either side keep it from being hoisted or used twice.
+ */
+#ifndef MARKLOCK_PEEK
+#ifdef __x86_64__
+#define MARKLOCK_PEEK(p, order) (*(p))
+#else
+#define MARKLOCK_PEEK(p, order) __atomic_load_n(p, order)
+#endif
+#endif
+
+/*
+ * Hide from the compiler how @value came about. It would otherwise keep the terms that an enter and
+ * an exit have in common, in registers that cost a push and a pop each.
+ */
+#define MARKLOCK_HIDE(value) __asm__("" : "+r"(value))
+
 /* One range of addresses, which all lie in one domain. */
 struct marklock_view {
 	uintptr_t start;
@@ -56,17 +74,22 @@ struct marklock_view {
 	uint64_t bias;	 /* the stamp and thread fields of a word that is biased to this thread */
 };
 
-/* The view that a thread last used, and the records of its slot in that domain. */
+/* The view that a thread last used, and its slot in that domain. */
 struct marklock_current {
 	const struct marklock_view *view;
 	struct marklock_record *records; /* the slot's biases follow them */
+	/* Hints, which spare a thread that comes back to a lock the search for these. */
+	struct marklock_record *last_record;
+	const __u64 *last_bias;
+	int countdown; /* thin enters until one goes to the library, which may begin a streak */
 };
 
 #pragma GCC visibility push(default)
 extern MARKLOCK_TLS struct marklock_current marklock_current_v2;
 
 /* @begun is what marklock_fast_enter() left there. */
-MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun);
+__attribute__((cold)) MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock,
+							      struct marklock_record *begun);
 MARKLOCK_DIRECT int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun);
 MARKLOCK_DIRECT int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 					      const struct timespec *deadline);
@@ -80,9 +103,10 @@ MARKLOCK_INLINE bool marklock_in_view(const struct marklock_view *view, const vo
 	uintptr_t offset = (uintptr_t)address - view->start;
 
 	return (offset >> 3 | offset << (8 * sizeof(offset) - 3)) <
-	       __atomic_load_n(&view->words, __ATOMIC_RELAXED);
+	       MARKLOCK_PEEK(&view->words, __ATOMIC_RELAXED);
 }
 
+/* With no @flags, this is the lock's bare key. */
 MARKLOCK_INLINE uint64_t marklock_key(const marklock_t *lock, uint32_t flags)
 {
 	return marklock_key_make((uintptr_t)lock, flags);
@@ -107,14 +131,18 @@ MARKLOCK_INLINE bool marklock_kind_holds(uint64_t kind)
 
 MARKLOCK_INLINE bool marklock_exit_requested(const struct marklock_record *record)
 {
-	return __atomic_load_n(&record->in_slot.exit_request, __ATOMIC_RELAXED);
+	return MARKLOCK_PEEK(&record->in_slot.exit_request, __ATOMIC_RELAXED);
 }
 
-/* Free @record, and answer an exit request. The lock may be freed: only its address is used. */
-MARKLOCK_INLINE void marklock_clear_record(const marklock_t *lock, struct marklock_record *record)
+/*
+ * Free @record, leaving @key there, and answer an exit request. The lock may be freed: only its
+ * address is used.
+ */
+MARKLOCK_INLINE void marklock_clear_record(const marklock_t *lock, struct marklock_record *record,
+					   uint64_t key)
 {
 	/* Ends a biased hold. Pairs with the acquire in ml_record_find(). */
-	__atomic_store_n(&record->key, 0, __ATOMIC_RELEASE);
+	__atomic_store_n(&record->key, key, __ATOMIC_RELEASE);
 	__atomic_signal_fence(__ATOMIC_SEQ_CST); /* (A) */
 	if (MARKLOCK_UNLIKELY(marklock_exit_requested(record)))
 		marklock_slow_answer(lock, record);
@@ -153,10 +181,9 @@ MARKLOCK_INLINE bool marklock_held_by(uint32_t low, uint32_t thin)
  * another at the same address. So the record counts only if the word bears it out.
  */
 MARKLOCK_INLINE bool marklock_fast_reenter(const struct marklock_view *view, const marklock_t *lock,
-					   struct marklock_record *record)
+					   struct marklock_record *record, uint64_t bare_key)
 {
-	uint64_t kind = (record->key | MARKLOCK_KEY_NESTED) ^
-			marklock_key(lock, MARKLOCK_KEY_NESTED);
+	uint64_t kind = (record->key & ~(uint64_t)MARKLOCK_KEY_NESTED) - bare_key;
 
 	if (kind == MARKLOCK_KIND_BIASED) {
 		uint64_t word = __atomic_load_n(&lock->word, __ATOMIC_RELAXED);
@@ -174,25 +201,35 @@ MARKLOCK_INLINE bool marklock_fast_reenter(const struct marklock_view *view, con
 }
 
 /* Prepare @record for a thin hold whose exit will store @unlocked, an unlocked low half. */
-MARKLOCK_INLINE void marklock_record_thin(const marklock_t *lock, struct marklock_record *record,
+MARKLOCK_INLINE void marklock_record_thin(struct marklock_record *record, uint64_t bare_key,
 					  uint32_t unlocked)
 {
 	if (MARKLOCK_LIKELY(unlocked == MARKLOCK_TAG_UNLOCKED)) {
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_PLAIN));
+		marklock_set_key(record, bare_key + MARKLOCK_KIND_PLAIN);
 	} else {
 		record->in_slot.displaced = (__u16)unlocked;
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_AGED));
+		marklock_set_key(record, bare_key + MARKLOCK_KIND_AGED);
 	}
 }
 
-/* unlocked -> thin, if the low half is still @low */
-MARKLOCK_INLINE bool marklock_take_thin(const struct marklock_view *view, marklock_t *lock,
-					struct marklock_record *record, uint32_t low)
+/* unlocked -> thin, if the low half is still @low. The caller has prepared its record. */
+MARKLOCK_INLINE bool marklock_swap_thin(const struct marklock_view *view, marklock_t *lock,
+					uint32_t low)
 {
-	marklock_record_thin(lock, record, low);
 	/* Pairs with the last exit's release, and shows the record before the holder. */
 	return __atomic_compare_exchange_n(&lock->low, &low, view->thin | (low & MARKLOCK_AGE_MASK),
 					   false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+}
+
+/* Enter a lock whose low half was @low, which is unlocked, unless a streak is due to be counted. */
+MARKLOCK_INLINE bool marklock_take_thin(const struct marklock_view *view, marklock_t *lock,
+					struct marklock_record *record, uint64_t bare_key,
+					uint32_t low)
+{
+	if (MARKLOCK_UNLIKELY(--marklock_current_v2.countdown < 0))
+		return false;
+	marklock_record_thin(record, bare_key, low);
+	return MARKLOCK_LIKELY(marklock_swap_thin(view, lock, low));
 }
 
 /* thin -> unlocked, if @kind from marklock_kind_for() says that a store will do */
@@ -209,47 +246,86 @@ MARKLOCK_INLINE bool marklock_release_thin(marklock_t *lock, const struct marklo
 	return true;
 }
 
-/*
- * Enter a lock that is biased to the caller, unlocked, or the caller's already. If this fails on a
- * lock that is in view and whose record was free, it sets @begun to that record. It may have a key
- * by then, which the caller must use or clear.
- */
-MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_record **begun)
+/* From the key of a biased hold to the one that it leaves. */
+#define MARKLOCK_IDLE_STEP (MARKLOCK_KEY_IDLE - MARKLOCK_KIND_BIASED)
+
+/* Give @record the @key of a biased hold, and tell whether the word is the slot's @bias. */
+MARKLOCK_INLINE bool marklock_take_biased(const marklock_t *lock, struct marklock_record *record,
+					  uint64_t key, const __u64 *bias)
 {
-	const struct marklock_view *view = marklock_current_v2.view;
-	const marklock_t *biases =
-		(const marklock_t *)&marklock_current_v2.records[MARKLOCK_RECORDS];
-	struct marklock_record *record = marklock_record_of(lock);
+	uint64_t word;
+
+	marklock_set_key(record, key);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST); /* (A) */
+	/* Keeps the critical section below. */
+	word = __atomic_load_n(&lock->word, __ATOMIC_ACQUIRE);
+	/* A change to the class clears @bias before its barrier: see bulk.c. */
+	return MARKLOCK_LIKELY(word == MARKLOCK_PEEK(bias, __ATOMIC_ACQUIRE)) ||
+	       (word & ~(uint64_t)MARKLOCK_AGE_MASK) == __atomic_load_n(bias, __ATOMIC_ACQUIRE);
+}
+
+/*
+ * Enter a lock that is biased to the caller or unlocked, or with @may_nest the caller's already. If
+ * this fails on a lock that is in view and whose record was free, it sets @begun to that record. It
+ * may have a key by then, which the caller must use or clear.
+ */
+MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_record **begun,
+					 bool may_nest)
+{
+	struct marklock_current *own = &marklock_current_v2;
+	struct marklock_record *record = own->last_record;
+	uint64_t idle = marklock_key(lock, MARKLOCK_KEY_IDLE);
+	const struct marklock_view *view;
 	uint32_t low;
 
+	/* An idle key shows that the lock is in view: see ml_views_withdraw(). */
+	MARKLOCK_HIDE(idle);
+	*begun = record;
+	if (MARKLOCK_LIKELY(record->key == idle))
+		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
+					    own->last_bias);
+
 	*begun = NULL;
+	view = own->view;
+	record = marklock_record_of(lock);
 	if (MARKLOCK_UNLIKELY(!marklock_in_view(view, lock)))
 		return false;
-	if (MARKLOCK_UNLIKELY(record->key))
-		return marklock_fast_reenter(view, lock, record);
+	if (MARKLOCK_UNLIKELY(!marklock_key_free(record->key)))
+		return may_nest &&
+		       marklock_fast_reenter(view, lock, record, idle - MARKLOCK_KEY_IDLE);
 
 	*begun = record;
+	own->last_record = record;
 	low = __atomic_load_n(&lock->low, __ATOMIC_RELAXED);
 	if (MARKLOCK_OFTEN(low & (MARKLOCK_TAG_BIASED ^ MARKLOCK_TAG_UNLOCKED))) {
-		uint64_t bias;
+		const __u64 *biases = &own->records[MARKLOCK_RECORDS].key;
 
-		marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_BIASED));
-		__atomic_signal_fence(__ATOMIC_SEQ_CST); /* (A) */
-		/* A change to the class clears this before its barrier: see bulk.c. */
-		bias = __atomic_load_n(&biases[marklock_word_class(low) % MARKLOCK_BIASES].word,
-				       __ATOMIC_ACQUIRE);
-		/* Keeps the critical section below. */
-		return !((__atomic_load_n(&lock->word, __ATOMIC_ACQUIRE) ^ bias) &
-			 ~(uint64_t)MARKLOCK_AGE_MASK);
+		own->last_bias = &biases[marklock_word_class(low) % MARKLOCK_BIASES];
+		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
+					    own->last_bias);
 	}
-	if (MARKLOCK_LIKELY(low == MARKLOCK_TAG_UNLOCKED)) {
-		if (MARKLOCK_LIKELY(marklock_take_thin(view, lock, record, MARKLOCK_TAG_UNLOCKED)))
-			return true;
-	} else if ((low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED) {
-		if (MARKLOCK_LIKELY(marklock_take_thin(view, lock, record, low)))
-			return true;
-	}
-	return false;
+	if (MARKLOCK_LIKELY(low == MARKLOCK_TAG_UNLOCKED))
+		return marklock_take_thin(view, lock, record, idle - MARKLOCK_KEY_IDLE,
+					  MARKLOCK_TAG_UNLOCKED);
+	return (low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED &&
+	       marklock_take_thin(view, lock, record, idle - MARKLOCK_KEY_IDLE, low);
+}
+
+/* The key that a hold of @kind leaves in its record, which has @key. */
+MARKLOCK_INLINE uint64_t marklock_key_after(uint64_t key, uint64_t kind)
+{
+	return kind == MARKLOCK_KIND_BIASED ? key + MARKLOCK_IDLE_STEP : 0;
+}
+
+/* End the hold of @record, which has @key, if stores will do. @kind is from marklock_kind_for(). */
+MARKLOCK_INLINE bool marklock_release(marklock_t *lock, struct marklock_record *record,
+				      uint64_t key, uint64_t kind)
+{
+	if (MARKLOCK_UNLIKELY(marklock_exit_requested(record)) ||
+	    (kind != MARKLOCK_KIND_BIASED && !marklock_release_thin(lock, record, kind)))
+		return false;
+	marklock_clear_record(lock, record, marklock_key_after(key, kind));
+	return true;
 }
 
 /*
@@ -258,25 +334,27 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
  */
 MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 {
-	struct marklock_record *record = marklock_record_of(lock);
-	uint64_t key = record->key;
+	struct marklock_record *record = marklock_current_v2.last_record;
+	uint64_t biased = marklock_key(lock, MARKLOCK_KIND_BIASED), kind;
 
-	if (MARKLOCK_UNLIKELY(marklock_exit_requested(record)) && !(key & MARKLOCK_KEY_NESTED))
+	/* The key of a misaligned address can look like a lock's. */
+	if (MARKLOCK_UNLIKELY((uint8_t)(uintptr_t)lock % sizeof(*lock)))
 		return false;
+	MARKLOCK_HIDE(biased);
+	if (MARKLOCK_LIKELY(record->key == biased))
+		return marklock_release(lock, record, biased, MARKLOCK_KIND_BIASED);
+	if (MARKLOCK_OFTEN(__atomic_load_n(&record->key, __ATOMIC_RELAXED) ==
+			   biased - MARKLOCK_KIND_BIASED + MARKLOCK_KIND_PLAIN))
+		return marklock_release(lock, record, 0, MARKLOCK_KIND_PLAIN);
 
-	if (!MARKLOCK_OFTEN(key == marklock_key(lock, MARKLOCK_KIND_BIASED))) {
-		uint64_t kind = marklock_kind_for(lock, record);
-
-		if (MARKLOCK_UNLIKELY(kind != MARKLOCK_KIND_PLAIN) &&
-		    MARKLOCK_LIKELY(marklock_kind_holds(kind ^ MARKLOCK_KEY_NESTED))) {
-			marklock_unnest(record);
-			return true;
-		}
-		if (!marklock_release_thin(lock, record, kind))
-			return false;
+	record = marklock_record_of(lock);
+	kind = record->key - biased + MARKLOCK_KIND_BIASED;
+	if (MARKLOCK_OFTEN(kind != MARKLOCK_KIND_BIASED) &&
+	    MARKLOCK_OFTEN(marklock_kind_holds(kind - MARKLOCK_KEY_NESTED))) {
+		marklock_unnest(record);
+		return true;
 	}
-	marklock_clear_record(lock, record);
-	return true;
+	return marklock_release(lock, record, biased, kind);
 }
 
 /*
@@ -314,7 +392,7 @@ MARKLOCK_ENTRY int marklock_enter(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
-	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun)))
+	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, true)))
 		return 0;
 	return marklock_slow_enter(lock, begun);
 }
@@ -324,7 +402,7 @@ MARKLOCK_ENTRY int marklock_try_enter(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
-	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun)))
+	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, true)))
 		return 0;
 	return marklock_slow_try_enter(lock, begun);
 }
@@ -334,7 +412,8 @@ MARKLOCK_ENTRY int marklock_enter_until(marklock_t *lock, const struct timespec 
 {
 	struct marklock_record *begun = NULL;
 
-	if (MARKLOCK_LIKELY(marklock_deadline_valid(deadline) && marklock_fast_enter(lock, &begun)))
+	if (MARKLOCK_LIKELY(marklock_deadline_valid(deadline) &&
+			    marklock_fast_enter(lock, &begun, true)))
 		return 0;
 	return marklock_slow_enter_until(lock, begun, deadline);
 }
@@ -343,6 +422,7 @@ MARKLOCK_ENTRY int marklock_enter_until(marklock_t *lock, const struct timespec 
 MARKLOCK_ENTRY int marklock_exit(marklock_t *lock)
 {
 	(void)&marklock_may_keep; /* makes clang hand its body to the pass */
+	MARKLOCK_HIDE(lock);
 	return MARKLOCK_LIKELY(marklock_fast_exit(lock)) ? 0 : marklock_slow_exit(lock);
 }
 #endif

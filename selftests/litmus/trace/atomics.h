@@ -29,6 +29,8 @@
 	(trace_event(0, TRACE_COMPILER_BARRIER, o), __atomic_signal_fence(o))
 #define __atomic_thread_fence(o) (trace_event(0, TRACE_FENCE, o), __atomic_thread_fence(o))
 
+#define MARKLOCK_PEEK(p, o) __atomic_load_n(p, o)
+
 /* What base.h includes must see the real machine. */
 #include <errno.h>
 #include <marklock.h>
