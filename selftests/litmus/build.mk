@@ -14,14 +14,17 @@ $(TRACED_OBJS): $(BUILD)/obj/traced/%.o: %.c | need-build
 
 -include $(wildcard $(TRACED_OBJS:.o=.d))
 
-$(BUILD)/selftests/litmus: $(TRACED_OBJS) $(TRACE_OBJ) $(BUILD)/obj/lib/api/inline.o
-$(BUILD)/selftests/litmus: private ML_LDLIBS := -pthread
+LITMUS_PROGS := $(addprefix $(BUILD)/selftests/,litmus litmus_setup)
 
-TRACED_HANDSHAKE := $(BUILD)/obj/traced/kmod/handshake.o
+$(LITMUS_PROGS): $(TRACED_OBJS) $(TRACE_OBJ) $(BUILD)/obj/lib/api/inline.o
+$(LITMUS_PROGS): private ML_LDLIBS := -pthread
 
-# kernel.h stands in for all that it includes.
-$(TRACED_HANDSHAKE): kmod/handshake.c $(wildcard selftests/litmus/trace/*.h) | need-build
-	$(call step,CC) sed 's/^#include.*//' $< | $(CC) -include selftests/litmus/trace/kernel.h \
-		$(ML_CFLAGS) -Wno-unused-parameter -c -o $@ -x c -
+TRACED_MODULE := $(BUILD)/obj/traced/kmod/excerpts.o
 
-$(BUILD)/selftests/litmus_module: $(TRACED_HANDSHAKE) $(TRACE_OBJ)
+$(TRACED_MODULE): $(wildcard kmod/*.c selftests/litmus/trace/*.h) selftests/litmus/trace/excerpts \
+		| need-build
+	$(call step,CC) selftests/litmus/trace/excerpts >$(@:.o=.c) && \
+		$(CC) $(ML_CPPFLAGS) -include selftests/litmus/trace/module.h $(ML_CFLAGS) \
+		-Wno-unused-parameter -Wno-missing-prototypes -c -o $@ $(@:.o=.c)
+
+$(BUILD)/selftests/litmus_module: $(TRACED_MODULE) $(TRACE_OBJ)

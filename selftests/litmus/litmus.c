@@ -1,17 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The barriers that x86 cannot show missing. Each case runs the sides of one litmus test through
- * the library's own code, and asks the memory model how each side's two accesses are ordered. The
- * outcome is forbidden if the sides have these:
- *
- *	message passing		ONE_WAY and ONE_WAY
- *	store buffering		FULL and FULL, or BY_COMPILER and HANDSHAKE
- */
+/* The barriers of the locking protocol. README.md says how to read these tests. */
 #include "litmus/trace/atomics.h"
 
 #include <kselftest_harness.h>
 
+#include "api/lock.h"
 #include "backend/backend.h"
+#include "contend/park.h"
+#include "queue/queue.h"
 #include "state/bias.h"
 #include "support/actor.h"
 #include "support/support.h"
@@ -21,9 +17,12 @@ static int data;
 static struct actor *other;
 
 static struct ml_backend traced_backend;
+static bool barrier_fails;
 
 static bool traced_barrier(struct ml_member *me, u64 identity)
 {
+	if (barrier_fails)
+		return false;
 	trace_event(NULL, TRACE_HANDSHAKE, __ATOMIC_SEQ_CST);
 	return ml_futex_backend.barrier(me, identity);
 }
@@ -217,6 +216,26 @@ TEST_F(litmus, a_holder_sees_the_exit_request_or_its_release_shows)
 	EXPECT_LE(FULL, order_to_next(STORE(*their_request), LOAD(self->theirs->life)));
 }
 
+TEST_F(litmus, so_does_one_that_leaves_a_bias_by_the_general_path)
+{
+	bias_to_caller();
+	ASSERT_EQ(0, marklock_enter(&lock));
+	TRACE(!ml_exit(&lock));
+	EXPECT_LE(BY_COMPILER, order_to_next(STORE(self->record->key),
+					     LOAD(self->record->in_slot.exit_request)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(lock), STORE(self->record->key)));
+}
+
+/* The other thread's barrier is then an interrupt, some time after the quick way has failed. */
+TEST_F(litmus, a_slow_handshake_comes_before_the_callers_loads)
+{
+	struct ml_member *me = ml_view()->member;
+
+	barrier_fails = true;
+	TRACE((ml_handshake(me, 0), !load_relaxed(&data)));
+	EXPECT_LE(FULL, order_to_next(LOAD(ml_private.has_barrier), LOAD(data)));
+}
+
 static void exit_without_the_request(void)
 {
 	record_in(slot_of(other))->in_slot.exit_request = 0;
@@ -258,6 +277,41 @@ TEST_F(litmus, a_sleeper_sees_the_release_or_the_releaser_sees_it)
 	EXPECT_LE(FULL, order_to_next(STORE(self->mine->state), LOAD(lock))); /* (Q) */
 }
 
+TEST_F(litmus, a_waker_finds_a_sleeper_registered_or_counted)
+{
+	const struct marklock_bucket *bucket = ml_bucket(&ml_private, (uintptr_t)&lock);
+	struct access count = LOAD(bucket->sleepers[MARKLOCK_QUEUE_ENTRY]);
+
+	prepare(&lock, MARKLOCK_THIN);
+	TRACE_CALLS(ml_wake(ml_view()->member, (uintptr_t)&lock, ML_IN_ANY_CASE));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(bucket->strays), ANY_LOAD));
+	EXPECT_LE(ONE_WAY,
+		  order_to_next(LOAD(bucket->cells[ARRAY_SIZE(bucket->cells) - 1]), count));
+
+	ml_register(&ml_private, self->mine, (uintptr_t)&lock);
+	TRACE_CALLS(store_relaxed(&data, 1), ml_unregister(&ml_private, self->mine));
+	EXPECT_LE(ONE_WAY, order_to_next(STORE(data), STORE(bucket->cells[0])));
+
+	/* Whoever clears up after a death lowers the count for a registration that it finds. */
+	TRACE_CALLS(ml_register_stray(&ml_private, self->mine, (uintptr_t)&lock));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(bucket->strays), STORE(self->mine->registration)));
+	TRACE_CALLS(ml_unregister(&ml_private, self->mine));
+	EXPECT_LE(ONE_WAY, order_to_next(STORE(self->mine->registration), STORE(bucket->strays)));
+}
+
+TEST_F(litmus, a_sleeper_sees_the_domains_flag_or_is_seen)
+{
+	TRACE((ml_domain_flag(&ml_private, 0), !load_relaxed(&data)));
+	EXPECT_LE(FULL, order_to_next(STORE(ml_private.header->backend_flags), LOAD(data)));
+}
+
+TEST_F(litmus, a_watcher_that_leaves_finds_the_sleepers_that_it_counts)
+{
+	ml_watch_begin(ml_view()->member, false);
+	TRACE((ml_watch_end(ml_self), !load_relaxed(&data)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(ml_sleepers_watched), LOAD(data)));
+}
+
 static void answer(void)
 {
 	slot_of(other)->answered++;
@@ -285,6 +339,21 @@ TEST_F(litmus, a_holder_that_comes_back_answers_before_it_is_accused)
 	TRACE(marklock_try_enter(&lock) == EBUSY);
 }
 
+TEST_F(litmus, so_does_one_whose_record_has_spilled)
+{
+	static marklock_t locks[MARKLOCK_RECORDS + 1];
+	marklock_t *spilled = NULL;
+
+	for (size_t i = 0; !spilled; i++) {
+		ASSERT_GT(ARRAY_SIZE(locks), i);
+		if (self->mine->records[marklock_record_index((uintptr_t)&locks[i])].key)
+			spilled = &locks[i];
+		ASSERT_EQ(0, marklock_enter(&locks[i]));
+	}
+	TRACE(!marklock_exit(spilled));
+	EXPECT_LE(ONE_WAY, order_to_next(ANY_STORE, STORE(self->mine->answered)));
+}
+
 TEST_F(litmus, a_recoverer_sees_the_new_thread_or_keeps_the_name_from_it)
 {
 	u64 incarnation;
@@ -300,19 +369,16 @@ TEST_F(litmus, a_recoverer_sees_the_new_thread_or_keeps_the_name_from_it)
 	EXPECT_LE(FULL, order_to_last(LOAD(self->theirs->retired), LOAD(self->mine->recovering)));
 }
 
-TEST_F(litmus, a_new_view_sees_the_new_ranges_or_is_withdrawn)
+TEST_F(litmus, so_does_a_thread_that_sweeps_orphans)
 {
-	struct ml_thread *thread = ml_self;
-	struct ml_view *view;
-	marklock_t *shared;
+	struct marklock_record *orphan;
 
-	TRACE(arena_open(true, sizeof(*shared), &shared));
-	EXPECT_LE(FULL,
-		  order_to_next(STORE(ml_ranges_version), STORE(thread->views[0].fast.words)));
-
-	view = &thread->views[thread->next_view % ML_VIEWS];
-	TRACE(!increment());
-	EXPECT_LE(FULL, order_to_next(STORE(view->fast.words), LOAD(ml_ranges_version)));
+	ASSERT_EQ(0, touch(&lock));
+	ASSERT_EQ(0, ml_spill_add(&ml_private, ml_id(actor_identity(other)), (uintptr_t)&lock,
+				  MARKLOCK_KIND_ATOMIC, &orphan));
+	actor_end(other);
+	TRACE_CALLS(ml_orphans_sweep(ml_view()->member));
+	EXPECT_LE(FULL, order_to_next(STORE(self->mine->recovering), LOAD(orphan->key)));
 }
 
 TEST_HARNESS_MAIN

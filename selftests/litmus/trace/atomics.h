@@ -21,6 +21,7 @@
 #define __atomic_fetch_and(p, v, o)  __atomic_fetch_and(TRACED(p, TRACE_UPDATE, o), v, o)
 #define __atomic_fetch_or(p, v, o)   __atomic_fetch_or(TRACED(p, TRACE_UPDATE, o), v, o)
 #define __atomic_add_fetch(p, v, o)  __atomic_add_fetch(TRACED(p, TRACE_UPDATE, o), v, o)
+#define __atomic_sub_fetch(p, v, o)  __atomic_sub_fetch(TRACED(p, TRACE_UPDATE, o), v, o)
 #define __atomic_compare_exchange_n(p, old, v, weak, o, failure)                                   \
 	trace_swapped(                                                                             \
 		__atomic_compare_exchange_n(TRACED(p, TRACE_UPDATE, o), old, v, weak, o, failure), \

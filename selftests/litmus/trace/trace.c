@@ -29,7 +29,20 @@ void trace_end(void)
 
 static bool matches(const struct event *event, struct access access)
 {
-	return event->address == access.address && (event->kind & access.kind);
+	return (!access.address || event->address == access.address) && (event->kind & access.kind);
+}
+
+static const struct event *find(const struct event *from, struct access access)
+{
+	while (from < end && !matches(from, access))
+		from++;
+	require(from < end);
+	return from;
+}
+
+const volatile void *trace_load_after(struct access access)
+{
+	return find(find(events, access) + 1, ANY_LOAD)->address;
 }
 
 void trace_interleave(struct access access, void (*fn)(void))

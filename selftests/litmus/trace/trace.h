@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A trace of one thread's atomic accesses and fences, and the order that the memory model gives two
- * of them. The model is C11's, without dependencies. What it orders, arm64 does too.
+ * of them. ../README.md says why arm64 keeps each such order.
  */
 #ifndef SELFTESTS_TRACE_H
 #define SELFTESTS_TRACE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum trace_kind {
 	TRACE_LOAD = 1,
@@ -24,6 +25,8 @@ struct access {
 
 #define LOAD(object)  ((struct access){ &(object), TRACE_LOAD })
 #define STORE(object) ((struct access){ &(object), TRACE_STORE })
+#define ANY_LOAD      ((struct access){ NULL, TRACE_LOAD })
+#define ANY_STORE     ((struct access){ NULL, TRACE_STORE })
 
 /* What keeps two accesses in order. Each includes those before it. */
 enum order {
@@ -41,6 +44,8 @@ void trace_end(void);
 
 /* Trace a condition, which must hold. */
 #define TRACE(condition) (trace_begin(), require(condition), trace_end())
+/* Trace calls that give no result. */
+#define TRACE_CALLS(...) (trace_begin(), __VA_ARGS__, trace_end())
 
 /* Call @fn once, straight after the next traced @access. It plays another thread, and is not traced. */
 void trace_interleave(struct access access, void (*fn)(void));
@@ -49,6 +54,9 @@ void trace_interleave(struct access access, void (*fn)(void));
 void *trace_event(const volatile void *address, enum trace_kind kind, int order);
 /* The last event was a compare-and-swap. Unless it @swapped, it was a load with @order. */
 bool trace_swapped(bool swapped, int order);
+
+/* The address of the load that follows the earliest @access: for an object that has no name here. */
+const volatile void *trace_load_after(struct access access);
 
 /* The weakest order between a @first and a @second with neither between them. */
 enum order order_to_next(struct access first, struct access second);
