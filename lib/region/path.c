@@ -75,34 +75,70 @@ static int check_file_system(u32 type, const char *path)
 }
 
 /* Make an empty file at @path with @mode, whatever the umask. Returns 0 or an errno. */
+static int create_named(const char *path, mode_t mode)
+{
+	int fd = ml_open(path, O_RDWR | O_CREAT | O_EXCL, DEFAULT_MODE);
+	int err = fd < 0 ? -fd : fchmod(fd, mode) ? errno : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
+/*
+ * Likewise, but the file has no name in @directory until it has its mode, and a death leaves nothing
+ * behind. False if that failed: it needs /proc, and a file system that has O_TMPFILE.
+ */
+static bool create_unnamed(const char *directory, const char *path, mode_t mode)
+{
+	int fd = ml_open(directory, O_RDWR | O_TMPFILE, DEFAULT_MODE);
+	char link[48];
+	bool exists;
+
+	if (fd < 0)
+		return false;
+	snprintf(link, sizeof(link), ML_PROC_SELF "/fd/%d", fd);
+	exists = !fchmod(fd, mode) &&
+		 (!linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) || errno == EEXIST);
+	close(fd);
+	return exists;
+}
+
+/* As create_named(), but the file has the name @draft until it has its mode. */
+static int create_as_draft(const char *draft, const char *path, mode_t mode)
+{
+	int err = create_named(draft, mode) ?: link(draft, path) ? errno : 0;
+
+	unlink(draft);
+	return err;
+}
+
+/* Make an empty file at @path with @mode, unless another opener just has. Returns 0 or an errno. */
 static int create(const char *path, mode_t mode)
 {
 	const char *slash = strrchr(path, '/');
-	int directory = slash ? (int)(slash + 1 - path) : 0;
-	char draft[PATH_MAX];
+	int length = slash ? (int)(slash + 1 - path) : 0;
+	char directory[PATH_MAX];
 	struct statfs file_system;
 	struct stat status;
-	int fd, err;
+	int err;
 
-	if (snprintf(draft, sizeof(draft), "%.*s.", directory, path) >= PATH_MAX - 32)
+	if (snprintf(directory, sizeof(directory), "%.*s.", length, path) >= PATH_MAX - 32)
 		return ml_fail(ENAMETOOLONG, "the region's path is too long");
-	if (statfs(draft, &file_system) || stat(draft, &status))
+	if (statfs(directory, &file_system) || stat(directory, &status))
 		return ml_file_failed("open", path);
 	err = check_file_system(true_type(&file_system, &status), path);
 	if (err)
 		return err;
 
 	/* Other users must not find the file before it has its mode, so it gets its name last. */
-	if (mode & 077)
-		sprintf(draft + directory, ".marklock-%016llx", ml_random());
-	fd = ml_open(mode & 077 ? draft : path, O_RDWR | O_CREAT | O_EXCL, DEFAULT_MODE);
-	err = fd < 0 ? -fd : fchmod(fd, mode) ? errno : 0;
-	if (fd >= 0)
-		close(fd);
-	if (fd >= 0 && (mode & 077)) {
-		if (!err && link(draft, path))
-			err = errno;
-		unlink(draft);
+	if (!(mode & 077)) {
+		err = create_named(path, mode);
+	} else if (!create_unnamed(directory, path, mode)) {
+		char *draft = directory;
+
+		sprintf(draft + length, ".marklock-%016llx", ml_random());
+		err = create_as_draft(draft, path, mode);
 	}
 
 	errno = err;
