@@ -17,6 +17,14 @@ readonly QUICK=(
 	"asserts $SMALL_BIAS NO_STAMP"
 	"asserts $SMALL_BIAS NO_FORGET"
 	"asserts $SMALL_BIAS NO_SECOND_LOOK"
+	'holds lease DEATH'
+	'holds lease MOVED'
+	'holds lease THREADS=3 LESSEES=1'
+	'asserts lease NO_GUARD'
+	'asserts lease NO_SECOND_LOOK'
+	'asserts lease THREADS=3 LESSEES=1 COUNT_FIRST'
+	'asserts lease EARLY_END'
+	'asserts lease MOVED BARE_MOVE'
 	'holds thin TIMED=2'
 	'holds thin THREADS=2 AGAIN=1 HASH TIMED=2 STARVE=2'
 	'holds thin THREADS=2 BIAS HASH STARVE=2'
@@ -27,6 +35,9 @@ readonly QUICK=(
 	'hangs thin THREADS=2 TIMESLICE NO_GRACE'
 	'holds thin THREADS=2 NO_BARRIER AGAIN=1 HASH'
 	'hangs thin THREADS=2 NO_BARRIER NO_SECOND_LOOK'
+	'holds thin THREADS=2 LEASE AGAIN=2 TIMED=2 TIMESLICE'
+	'hangs thin THREADS=2 LEASE AGAIN=1 NO_REQUEST'
+	'holds thin REAL_TIME=2'
 	'holds holder'
 	'asserts holder ROUNDS=1'
 	'holds wait TIMED=1 INTERRUPT=2'
@@ -34,6 +45,8 @@ readonly QUICK=(
 	'holds wait DEATH MODULE ASLEEP ALL'
 	'asserts wait DEATH MODULE ASLEEP ALL NO_UNPARK'
 	'asserts wait DEATH MODULE ASLEEP WAITERS=3 TIMED=2 LATE_RECOVER'
+	'holds wait DEATH LEASE ASLEEP'
+	'asserts wait DEATH LEASE ASLEEP KEEPS_LEASE'
 	'asserts wait TIMED=1 BLIND_TIMEOUT'
 	'asserts wait DEATH NO_PASS_ON'
 	'holds forward DEAD=1 SLOTS=3'
@@ -68,6 +81,10 @@ readonly LARGE=(
 	'holds bias EPOCHS=2 CHANGES=2 FINISHERS=1 DEPTH=2'
 	"asserts $SMALL_BIAS WORD_FIRST"
 	"asserts $SMALL_BIAS NO_BULK_HANDSHAKE"
+	'holds lease THREADS=3 LESSEES=2 DEPTH=2 DEATH'
+	'asserts lease NO_HANDSHAKE'
+	'asserts lease DEATH LATE_RECORD'
+	'asserts lease DEATH LATE_CLEAR'
 	'holds thin TIMED=2 STARVE=2'
 	'holds thin LOOK=3'
 	'holds thin AGAIN=1'
@@ -78,6 +95,9 @@ readonly LARGE=(
 	'holds thin TIMESLICE'
 	'holds thin TIMESLICE TIMED=2'
 	'holds thin KICK=2'
+	'holds thin LEASE AGAIN=1'
+	'holds thin THREADS=2 LEASE AGAIN=1 HASH'
+	'hangs thin REAL_TIME=2 AGAIN=1 NO_WAY_BACK'
 	'hangs thin AGAIN=1 TIMED=2 SILENT_TIMEOUT'
 	'hangs thin THREADS=2 BIAS NO_HANDSHAKE'
 	'asserts thin THREADS=2 HASH WIDE_EXIT'
@@ -87,6 +107,7 @@ readonly LARGE=(
 	'holds wait DEATH MODULE UNLOCKED'
 	'holds wait DEATH MODULE ASLEEP WAITERS=3 TIMED=2'
 	'holds wait DEATH ALL'
+	'holds wait DEATH LEASE MODULE'
 	'holds wait DEATH INTERRUPT=1'
 	'holds wait MODULE UNLOCKED TIMED=1 INTERRUPT=1'
 	'asserts wait NO_REQUEST'
@@ -136,7 +157,7 @@ search() {
 	local switches=("${@:2}") options=(-n "-m$DEPTH" -w22)
 
 	# These models have threads that die or stop, and judge their states themselves.
-	[[ ! $1 =~ ^(wait|forward|queue)$ ]] || options+=(-E)
+	[[ ! $1 =~ ^(wait|forward|queue|lease)$ ]] || options+=(-E)
 	cp "$models/$1.pml" . &&
 		spin "${switches[@]/#/-D}" -a "$1.pml" &&
 		cc "$optimize" -w -DSAFETY -DNOFAIR -DMEMLIM=$MEMORY_MB -o pan pan.c &&

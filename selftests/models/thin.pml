@@ -19,6 +19,8 @@
  *			after a short sleep, which outlasts the stores that were in flight
  *	TIMESLICE	a thread that gets the lock from the queue may wake a successor at once, and
  *			any holder may end a timeslice by setting HANDOFF itself
+ *	LEASE		thread 1 may lease the lock whenever it finds it unlocked. lease.pml has the rest
+ *	REAL_TIME=t	thread t goes first and takes any HANDOFF, and queued threads give way to it
  *	KICK=t		thread t is kicked once, at any time, as by undefer() or call_partner()
  *
  * Broken variants:
@@ -29,6 +31,8 @@
  *	NO_GRACE	time_to_look() sets no time for a free lock with HANDOFF
  *	BLIND_MARK	ml_wake_as_successor() sets SUCCESSOR whatever the state has become
  *	WIDE_EXIT	the inline exit stores all 64 bits
+ *	NO_REQUEST	with LEASE, nobody asks the holder of a revoked lease for its exit
+ *	NO_WAY_BACK	with REAL_TIME, a thread that has given way sleeps with no time limit
  */
 #ifndef THREADS
 #define THREADS 3
@@ -48,6 +52,12 @@
 #ifndef LOOK
 #define LOOK 0
 #endif
+#ifndef REAL_TIME
+#define REAL_TIME 0
+#endif
+#if defined(BIAS) || defined(LEASE)
+#define REVOCATIONS
+#endif
 
 /* The word. With no holder it is unlocked, unless INFLATED. With neither mode bit it is PLAIN. */
 #define HOLDER(w)	((w) & 7)
@@ -57,6 +67,7 @@
 #define REVOKED		64
 #define ATOMIC		128
 #define HASHED		256
+#define LEASED		512 /* to thread 1, and with no other bit */
 #define WITH(w, low)	((w) & HASHED | (low)) /* ml_word_with() */
 
 /* slot->state */
@@ -64,6 +75,12 @@
 #define PARKED		2
 #define SUCCESSOR	4
 
+#ifdef NO_REQUEST
+#define NEEDS_REQUEST(w)    !((w) & (ATOMIC | REVOKED))
+#else
+#define NEEDS_REQUEST(w)    !((w) & ATOMIC)
+#endif
+#define NAMES(t)	    (HOLDER(word) == (t) || (word == LEASED && (t) == 1))
 #define AWAITS_SUCCESSOR(w) (!HOLDER(w) && ((w) & HANDOFF))
 #define IS_SUCCESSOR(t)	    ((t) <= THREADS && (t) != me && (state[(t) % (THREADS + 1)] & SUCCESSOR))
 #define IS_AHEAD(t)	    (IS_SUCCESSOR(t) && ticket[(t) % (THREADS + 1)] < ticket[me])
@@ -85,6 +102,9 @@ byte last_ticket;
 bool asleep[THREADS + 1];	/* in the kernel */
 bool unlock_buffered[THREADS + 1], clear_buffered[THREADS + 1];
 bool hash_given;
+#ifdef LEASE
+byte settlers;			/* of thread 1 */
+#endif
 #ifdef NO_BARRIER
 byte in_flight[THREADS + 1];	/* the holders, a bit each, whose buffered exits t has missed */
 #endif
@@ -210,19 +230,54 @@ inline take_exit_request()
 	fi
 }
 
+inline free_unless_held()
+{
+	word = (!ok && word == seen -> seen & (HASHED | INFLATED | CONTENDED) : word)
+}
+
 /* ml_revoked_settle(). Sets ok if the former owner still holds the lock. */
 inline settle()
 {
 	ok = HOLDER(seen) != me && record[HOLDER(seen)];
 	if
+#ifdef LEASE
+	:: !ok && HOLDER(seen) != me && word != seen /* settle_against() gives up */
+	:: d_step { !ok && HOLDER(seen) != me && word == seen -> settlers++; fence(HOLDER(seen)) };
+		ok = record[HOLDER(seen)];
+		d_step { free_unless_held(); settlers-- }
+#else
 	:: !ok && HOLDER(seen) != me ->
 		d_step { fence(HOLDER(seen)) };
-		ok = record[HOLDER(seen)]
-	:: else
-	fi;
+		ok = record[HOLDER(seen)];
+		d_step { free_unless_held() }
+#endif
+	:: d_step { HOLDER(seen) == me -> free_unless_held() }
+	:: ok
+	fi
+}
+
+/* ml_bias_revoke(), for the lease. */
+inline revoke()
+{
+	d_step { cas_word(1 | REVOKED) };
+	d_step { exit_request[1] = exit_request[1] || (ok && NEEDS_REQUEST(REVOKED)); ok = false }
+}
+
+/*
+ * gives_way(), for a caller that has seen a free word. Sets ok if it does. The bucket's hint and the
+ * end of the grace are free choices.
+ */
+inline give_way()
+{
 	if
-	:: !ok -> d_step { cas_word(seen & (HASHED | INFLATED | CONTENDED)); ok = false }
-	:: else
+	:: me != REAL_TIME && queued && !last_try && (state[REAL_TIME] & ENTERING) ->
+		if /* ml_contender_ahead() wakes one that only the back end has. */
+		:: d_step { state[REAL_TIME] & PARKED -> sleeper = REAL_TIME; unchanged[me] = sleeper };
+			wake_by_name()
+		:: true
+		fi;
+		atomic { sleeper = 0; unchanged[me] = 0; ok = true }
+	:: true
 	fi
 }
 
@@ -238,7 +293,10 @@ inline attempt()
 	do
 	:: atomic { seen = word; ok = false };
 		if
-#ifdef BIAS
+#ifdef LEASE
+		:: seen == LEASED && me != 1 -> revoke()
+#endif
+#ifdef REVOCATIONS
 		:: seen & REVOKED ->
 			settle();
 			if
@@ -247,10 +305,21 @@ inline attempt()
 			fi
 #endif
 		:: HOLDER(seen) && !(seen & REVOKED) -> break
-		:: !HOLDER(seen) ->
+		:: !HOLDER(seen) && (seen != LEASED || me == 1) ->
+#if REAL_TIME
+			give_way();
+			if
+			:: ok -> break
+			:: else
+			fi;
+#endif
 #if STARVE || defined(TIMESLICE)
-			if /* may_take_handoff(). Any lock of the bucket can make it seem wanted. */
-			:: (seen & HANDOFF) && !takes_handoff -> break
+			/*
+			 * may_take_handoff() and outranks_contenders(). Any lock of the bucket can
+			 * make it seem wanted.
+			 */
+			if
+			:: (seen & HANDOFF) && !takes_handoff && me != REAL_TIME -> break
 			:: true
 			fi;
 #endif
@@ -278,7 +347,7 @@ inline flag_holder()
 		fi
 	};
 	if
-	:: ok && !(seen & ATOMIC) -> exit_request[HOLDER(seen)] = true
+	:: ok && NEEDS_REQUEST(seen) -> exit_request[HOLDER(seen)] = true
 	:: else
 	fi
 }
@@ -287,7 +356,11 @@ inline flag_holder()
 inline request_wake()
 {
 	if
+#if REAL_TIME && !defined(NO_WAY_BACK)
+	:: atomic { !HOLDER(seen) -> unsure = !(seen & HANDOFF); ok = true } /* it has given way */
+#else
 	:: !HOLDER(seen) -> ok = true
+#endif
 	:: atomic { HOLDER(seen) -> again = seen == armed && !(seen & REVOKED) };
 		flag_holder();
 		d_step {
@@ -304,7 +377,7 @@ inline request_wake()
 			fi;
 			again = false
 		};
-#ifdef BIAS
+#ifdef REVOCATIONS
 		if
 		:: ok && (seen & REVOKED) -> settle()
 		:: else
@@ -323,7 +396,7 @@ inline publish(role)
 {
 	if
 	:: !queued -> /* ml_queue_join() */
-		d_step { last_ticket++; ticket[me] = last_ticket };
+		d_step { last_ticket++; ticket[me] = (me == REAL_TIME -> 0 : last_ticket) };
 		d_step { set_state(me, ENTERING); queued = true }
 	:: queued /* an else would also defer to the options around this inline */
 	fi;
@@ -408,7 +481,7 @@ inline forget()
 	in_flight[me] = 0;
 #endif
 	seen = 0; ok = false; queued = false; takes_handoff = false;
-	woken = false; starving = false; first = false;
+	woken = false; starving = false; first = false; last_try = false;
 	armed = 0; unsure = false; look = false; timed_out = false
 }
 
@@ -419,6 +492,7 @@ proctype thread(byte me; byte rounds)
 	bool ok, must_wake, in_any_case, first, again, look, timed_out;
 	bool plain;			/* the record is of KIND_PLAIN */
 	bool queued, takes_handoff;	/* struct ml_op */
+	bool last_try;			/* likewise */
 	bool woken, starving, unsure;	/* struct contention */
 	short armed;			/* likewise, but only a word for which it matters */
 
@@ -438,6 +512,26 @@ enter:	/* marklock_fast_enter() or ml_enter(). Either one's compare-and-swap dra
 	if
 	:: !rounds -> goto done
 	:: d_step { rounds -> rounds--; fence(me) }
+#ifdef LEASE
+	:: d_step { rounds && me == 1 -> /* marklock_take_biased(), or ml_lease_take() */
+			rounds--;
+			clear_buffered[me] = false;
+			record[me] = true };
+		if
+		:: word == LEASED -> goto exit
+		:: d_step { !settlers && (!word || unlock_buffered[me]) && !(word & HASHED) ->
+				fence(me);
+				word = LEASED };
+			goto exit
+		:: word != LEASED -> clear_buffered[me] = true /* start_over() */
+		fi;
+		take_exit_request();
+		if
+		:: atomic { must_wake -> must_wake = false }; wake()
+		:: else
+		fi;
+		d_step { fence(me) }
+#endif
 	fi;
 	attempt();
 	atomic { seen = 0; ok = false };
@@ -492,6 +586,9 @@ stay_awake: /* ml_contend() */
 
 give_up: /* the end of ml_contend(), then ml_withdraw() */
 #if TIMED
+#if REAL_TIME
+	last_try = true;
+#endif
 	attempt();
 #if STARVE || defined(TIMESLICE)
 	if /* ml_try_past_handoff() */
@@ -524,11 +621,17 @@ acquired:
 	atomic { set_state(me, 0); ticket[me] = 0; forget() }; /* ml_queue_leave() */
 
 exit:	/* A second holder would have changed the word, or be about to have it changed. */
-	assert(HOLDER(word) == me);
+	assert(NAMES(me));
 #ifdef TIMESLICE
 	if /* ml_timeslice_look(), whose contender may have left since */
 	:: d_step {
 			fence(me);
+#ifdef LEASE
+			if /* ml_unbias() */
+			:: record[me] -> word = word & ~(LEASED | REVOKED) | me | ATOMIC; record[me] = false
+			:: else
+			fi;
+#endif
 			word = word | INFLATED | CONTENDED | HANDOFF;
 			exit_request[me] = exit_request[me] || !(word & ATOMIC)
 		}
@@ -541,12 +644,12 @@ exit:	/* A second holder would have changed the word, or be about to have it cha
 	:: !exit_request[me] && record[me] -> clear_buffered[me] = true
 	:: else -> /* marklock_slow_exit() or ml_release(): any quiet hold may be the last */
 		atomic {
-			assert(HOLDER(word) == me);
+			assert(NAMES(me));
 			must_wake = (word & CONTENDED) != 0;
 			plain = false;
 			if
-			:: word = word & (HASHED | INFLATED | (must_wake -> HANDOFF : 0))
-			:: !must_wake -> word = word & HASHED
+			:: word = word & (HASHED | LEASED | INFLATED | (must_wake -> HANDOFF : 0))
+			:: !must_wake -> word = word & (HASHED | LEASED)
 			fi
 		};
 		clear_buffered[me] = record[me] /* retire_record() */
@@ -572,9 +675,12 @@ proctype hasher()
 
 	do
 	:: seen = word;
-#ifdef BIAS
-		if
-		:: seen & REVOKED -> settle() /* ml_unbias() */
+#ifdef REVOCATIONS
+		if /* ml_unbias() */
+		:: seen & REVOKED -> settle()
+#ifdef LEASE
+		:: seen == LEASED -> revoke()
+#endif
 		:: else -> ok = true
 		fi;
 #else

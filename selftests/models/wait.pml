@@ -21,6 +21,7 @@
  *	TIMED=t		waiter t has a deadline
  *	INTERRUPT=t	waiter t is interrupted at some time
  *	ASLEEP		all waiters are asleep before anything else happens
+ *	LEASE		the notifier may hold the lock by a lease, which outlasts its exit
  *	DEATH		any one thread may die at any step
  *
  * Broken variants:
@@ -33,6 +34,7 @@
  *	LATE_RECOVER	an alarmed waiter calls ml_queue_recover() only if it still has to wait
  *	NO_UNPARK	ml_queue_recover() does not wake those whom the dead thread was about to
  *	NO_WAY_BACK	a waiter that gives way sleeps with no time limit
+ *	KEEPS_LEASE	watch_lock() takes a leased word for one with no holder
  */
 #ifndef WAITERS
 #define WAITERS 2
@@ -61,6 +63,7 @@ mtype = { NOTIFY, ETIMEDOUT, EINTR, EOWNERDEAD };
 
 byte holder;
 bool torn, contended;
+bool leased;		/* the word does not say whether there is a holder */
 byte state[SLOTS], ticket[SLOTS], notify_ticket[SLOTS], asleep[SLOTS];
 bool exit_request[SLOTS], interrupted[SLOTS];
 bool alarmed[SLOTS];	/* its sleep has ended with WOKE_DEATH or WOKE_STALLED */
@@ -266,6 +269,7 @@ inline take()
 {
 	torn = torn || holder;
 	holder = me;
+	leased = false;
 	contended = contended || torn || state[me]
 }
 
@@ -292,6 +296,8 @@ inline release()
 	:: else
 	fi
 }
+
+#define SEEN_TORN (!leased && FREE && (holder || torn))
 
 #define LOCALS byte t; bool ok, delivered, all, every_set, unattended
 
@@ -348,15 +354,21 @@ proctype waiter(byte me) provided (dead != _pid)
 #ifdef LATE_RECOVER
 			recover();
 #endif
+#if defined(LEASE) && !defined(KEEPS_LEASE)
+			d_step { /* ml_bias_drop(). The one notifier takes no second lease. */
+				exit_request[NOTIFIER] = exit_request[NOTIFIER] || leased;
+				leased = false
+			};
+#endif
 			if /* watch_lock(). Any lock of the bucket can make this one seem wanted. */
-			:: d_step { FREE && (holder || torn) -> take() }; goto acquired
-			:: d_step { FREE && (holder || torn) && !gave_way -> /* abandon(), gives_way() */
+			:: d_step { SEEN_TORN -> take() }; goto acquired
+			:: d_step { SEEN_TORN && !gave_way -> /* abandon(), gives_way() */
 					holder = 0; torn = true; contended = true;
 #ifndef NO_WAY_BACK
 					gives_way = true;
 #endif
 					gave_way = true }
-			:: !(FREE && (holder || torn))
+			:: !SEEN_TORN
 			fi;
 #endif
 			d_step {
@@ -424,7 +436,12 @@ proctype notifier(byte me) provided (dead != _pid)
 	LOCALS;
 
 #ifndef UNLOCKED
-	d_step { FREE -> take() };
+	if
+	:: d_step { FREE -> take() }
+#ifdef LEASE
+	:: d_step { !holder && !torn && !contended -> take(); leased = true }
+#endif
+	fi;
 	repair();
 #endif
 	d_step {
