@@ -179,6 +179,19 @@ TEST_F(litmus, a_taker_sees_the_bulk_change_or_is_waited_for)
 	EXPECT_LE(ONE_WAY, order_to_next(STORE(lock), STORE(self->mine->rebiasing)));
 }
 
+TEST_F(litmus, a_thread_sees_its_settler_or_the_settler_sees_the_word_unlocked)
+{
+	const struct ml_member *me = ml_view()->member;
+
+	ASSERT_EQ(0, bias_to(other));
+	TRACE(!touch(&lock));
+	EXPECT_LE(FULL, order_to_next(STORE(self->theirs->settlers), STORE(self->mine->settling)));
+	EXPECT_LE(ONE_WAY, order_to_next(STORE(lock), STORE(self->theirs->settlers)));
+
+	TRACE(ml_lease_take(me, &lock, self->record, load_acquire(&lock.word)));
+	EXPECT_LE(FULL, order_to_next(LOAD(lock), LOAD(self->mine->settlers)));
+}
+
 static int enter_in_vain(void)
 {
 	/* On a loaded machine the time can run out before the caller has queued. */
@@ -346,7 +359,7 @@ TEST_F(litmus, so_does_one_whose_record_has_spilled)
 
 	for (size_t i = 0; !spilled; i++) {
 		ASSERT_GT(ARRAY_SIZE(locks), i);
-		if (self->mine->records[marklock_record_index((uintptr_t)&locks[i])].key)
+		if (!marklock_key_free(marklock_record_of(&locks[i])->key))
 			spilled = &locks[i];
 		ASSERT_EQ(0, marklock_enter(&locks[i]));
 	}

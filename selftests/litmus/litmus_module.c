@@ -223,7 +223,7 @@ TEST(peeks_are_in_order)
 TEST_F(module, a_reader_that_sees_lower_credentials_sees_the_task_undumpable)
 {
 	struct cred cred = { 0 };
-	struct mm_struct mm = { .dumpable = SUID_DUMP_USER };
+	struct mm_struct mm = { .dumpable = true };
 	const struct file reader = { .f_cred = &cred };
 
 	target.real_cred = &cred;

@@ -16,14 +16,14 @@
  *	MOVED		the lock is a mutex of the preload's, and a copy of one that was leased to thread 1
  *
  * Broken variants:
- *	NO_GUARD	ml_may_lease() ignores the settlers
+ *	NO_GUARD	ml_lease_take() ignores the settlers
  *	NO_SECOND_LOOK	settle_against() does not read the word again
  *	COUNT_FIRST	a thread reads its settlers before the word; this takes three threads
  *	EARLY_END	a settler leaves the count before its swap
  *	NO_HANDSHAKE	settle_against() runs no barrier
  *	LATE_RECORD	with DEATH, ml_lease_take() stores the record after its swap
  *	LATE_CLEAR	with DEATH, ml_settling_end() lowers the count first
- *	BARE_MOVE	with MOVED, hold_make_home() does not keep leases away
+ *	BARE_MOVE	with MOVED, drop_copied_bias() is not counted among the settlers
  */
 #ifndef THREADS
 #define THREADS 2
@@ -48,10 +48,8 @@
 #ifdef MOVED
 byte word = WORD(LEASED, 1);
 bool at_home;
-byte movers;			/* threads that may be about to drop the copy's lease */
 #else
 byte word = UNLOCKED;
-#define movers 0
 #endif
 bool record[THREADS + 1];	/* of KIND_BIASED, in memory */
 byte buffer[THREADS + 1];	/* the values on their way, oldest lowest */
@@ -121,18 +119,18 @@ inline leased_hold()
 	store(0)
 }
 
-/* enter_unlocked(), ml_may_lease() and ml_lease_take(). Sets ok if the caller holds a new lease. */
+/* enter_unlocked() and ml_lease_take(). Sets ok if the caller holds a new lease. */
 inline take_lease()
 {
 #ifdef COUNT_FIRST
-	!settlers[me] && !movers;
+	!settlers[me];
 	ok = word == UNLOCKED;
 #else
 	word == UNLOCKED;
 #ifdef NO_GUARD
 	ok = true;
 #else
-	ok = !settlers[me] && !movers;
+	ok = !settlers[me];
 #endif
 #endif
 	if
@@ -152,6 +150,13 @@ inline take_lease()
 	fi
 }
 
+/* ml_settling_begin() */
+inline settling_begin()
+{
+	d_step { fence(me); owner = OWNER(w); settlers[owner]++ };
+	settling[me] = owner
+}
+
 /* ml_settling_end(), for the thread t. */
 inline settling_end(t)
 {
@@ -167,8 +172,7 @@ inline settling_end(t)
 /* settle_against(). The first look at the record, before it, only saves all this. */
 inline settle_against()
 {
-	d_step { fence(me); owner = OWNER(w); settlers[owner]++ };
-	settling[me] = owner;
+	settling_begin();
 #ifdef NO_SECOND_LOOK
 	ok = true;
 #else
@@ -199,20 +203,24 @@ inline settle_against()
 /* hold_make_home() */
 inline make_home()
 {
-#ifndef BARE_MOVE
-	movers++;
-#endif
 	do
 	:: w = word;
 		if
 		:: at_home -> break
-		:: !at_home && TAG(w) == LEASED -> cas_word(UNLOCKED)
+		:: !at_home && TAG(w) == LEASED -> /* drop_copied_bias() */
+#ifndef BARE_MOVE
+			settling_begin();
+#endif
+			if
+			:: !at_home -> cas_word(UNLOCKED)
+			:: else
+			fi;
+#ifndef BARE_MOVE
+			settling_end(me)
+#endif
 		:: !at_home && TAG(w) != LEASED -> at_home = true; break
 		fi
 	od;
-#ifndef BARE_MOVE
-	movers--;
-#endif
 	atomic { w = 0; ok = false }
 }
 #endif

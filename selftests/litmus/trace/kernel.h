@@ -59,7 +59,7 @@ struct file {
 };
 
 struct mm_struct {
-	int dumpable;
+	bool dumpable;
 };
 
 struct task_struct {
@@ -67,15 +67,13 @@ struct task_struct {
 	const struct cred *real_cred;
 };
 
-#define SUID_DUMP_USER	      1
-#define __task_cred(task)     rcu_dereference((task)->real_cred)
-#define get_dumpable(mm)      READ_ONCE((mm)->dumpable)
-#define uid_eq(a, b)	      ((a) == (b))
-#define gid_eq(a, b)	      ((a) == (b))
-#define cap_issubset(a, b)    true
-#define file_ns_capable(...)  false
-#define get_task_struct(task) (task)
-#define ktime_get_ns()	      0
+#define __task_cred(task)	       rcu_dereference((task)->real_cred)
+#define uid_eq(a, b)		       ((a) == (b))
+#define gid_eq(a, b)		       ((a) == (b))
+#define cap_issubset(a, b)	       true
+#define file_ns_capable(file, ns, cap) ((void)(ns), false)
+#define get_task_struct(task)	       (task)
+#define ktime_get_ns()		       0
 
 /* A page is its own address. */
 struct page;

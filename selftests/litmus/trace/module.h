@@ -79,6 +79,7 @@ static inline int left_out(const void *object, ...)
 #define ml_domain_remove(member)	    WRITE_ONCE((member)->domain->nr_members, 0)
 #define ml_domain_member(domain, id)	    ((void)(id), &(domain)->target)
 #define ml_domain_walk(domain, visit, data) (visit(&(domain)->target, data), 0)
+#define ml_mm_user_ns(task, mm, to)	    (*(to) = READ_ONCE((mm)->dumpable), NULL)
 #define ml_walk_queues(...)		    true
 
 #define count_blocking	      left_out
