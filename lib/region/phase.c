@@ -76,6 +76,26 @@ static int change_backend(const struct ml_domain *domain)
 	return ml_fail(EAGAIN, "a process on another back end has just begun to use the region");
 }
 
+/*
+ * A copy of tables that were in use takes their threads for dead. Over the program's own mapping,
+ * only /proc shows whether they are in fact still there: see data.c.
+ */
+static int check_copy(const struct marklock_region *region)
+{
+	const struct ml_domain *domain = &region->domain;
+
+	if (!ml_data_is_external(domain) || (region->data_key && domain->header->data_key) ||
+	    domain->header->place.inode == region->process.place.inode)
+		return 0;
+	ml_for_each_slot(slot, domain) {
+		if ((slot->life & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_LIVE)
+			return ml_fail(
+				EEXIST,
+				"the region's file was copied while in use, and without /proc nothing shows whether the original's users still have this data");
+	}
+	return 0;
+}
+
 /* Take over what the last users left. Returns what to tell the callback. */
 static enum marklock_opening take_over(struct marklock_region *region)
 {
@@ -104,7 +124,7 @@ int ml_phase_first_open(struct marklock_region *region,
 			const struct marklock_region_options *options)
 {
 	struct marklock_header *header = region->domain.header;
-	int err = change_backend(&region->domain);
+	int err = check_copy(region) ?: change_backend(&region->domain);
 	enum marklock_opening how;
 
 	if (err)

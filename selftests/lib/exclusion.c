@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "support/host.h"
@@ -137,6 +139,23 @@ TEST_F(held, without_proc_other_tables_refuse_the_lock)
 	in_child(try_and_leave_unclean, NULL);
 	in_child(try_and_leave_unclean, NULL);
 	ASSERT_EQ(0, umount("/proc"));
+}
+
+TEST_F(held, without_proc_a_copy_of_live_tables_is_refused)
+{
+	struct stat status;
+	int from, to;
+
+	hide_proc();
+	options.data = map_file("/dev/shm/data", SIZE);
+	process_start(take, NULL);
+
+	from = open(TABLES, O_RDONLY | O_CLOEXEC);
+	to = open(OTHER_TABLES, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	ASSERT_EQ(0, fstat(from, &status));
+	ASSERT_EQ(status.st_size, sendfile(to, from, NULL, status.st_size));
+	EXPECT_EQ(EEXIST, marklock_region_open_with(OTHER_TABLES, &options, &region));
+	EXPECT_NE(NULL, strstr(marklock_error(), "copied while in use"));
 }
 
 TEST_F(held, a_second_mapping_refuses_the_lock)
