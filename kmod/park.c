@@ -334,6 +334,9 @@ int ml_park(struct ml_member *member, const struct marklock_park *args)
 	u64 now = ktime_get_ns();
 	int err;
 
+	if ((args->flags & MARKLOCK_PARK_ORDINARY) && READ_ONCE(current->rt_priority))
+		return answer(-ESTALE);
+
 	rcu_assign_pointer(member->bell->parking, member);
 	for (;;) {
 		err = leave_other_queue(&access, args) ?: note_blocking(member, args, now);

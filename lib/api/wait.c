@@ -79,7 +79,7 @@ static enum marklock_wakeup park_waiter(struct ml_wait *w, u32 state, u64 left)
 	enum marklock_wakeup wakeup;
 
 	ml_loan_alarms(op->me, &sleep);
-	ml_priority_refresh(op->me);
+	sleep.if_ordinary = ml_priority_refresh(op->me);
 	/* No exit would wake a waiter that has no lock, and one with a priority has to lend it. */
 	if (!op->lock || load_relaxed(&op->me->slot->priority))
 		flags |= MARKLOCK_STATE_PROMPT;

@@ -26,6 +26,7 @@ struct ml_sleep {
 	bool lends;	/* it is on the futex of ml_lend_offer(), and not in the back end */
 	bool keeps_cell; /* so that other contenders see it on its way from a wake-up */
 	bool cancellable;
+	bool if_ordinary; /* it ends before it starts if the caller has a real-time priority */
 
 	/* For the futex back end. */
 	const u32 *word; /* if not NULL, any death ends the sleep, and so does a change of this */
@@ -87,7 +88,8 @@ static inline bool ml_goes_before(u32 priority, u64 ticket, struct marklock_boun
 struct ml_backend {
 	const char *name;
 	enum marklock_backend_id id;
-	bool park_enqueues; /* park() can do the work of enqueue(), and clear a cell */
+	bool park_enqueues;	   /* park() can do the work of enqueue(), and clear a cell */
+	bool park_checks_priority; /* park() heeds if_ordinary, unless the domain is on futexes */
 
 	/* Before the slot goes live, and again in the child of a fork. Returns 0 or an errno. */
 	int (*attach)(struct ml_member *me);

@@ -203,7 +203,9 @@ static enum marklock_wakeup module_park(struct ml_member *me, const struct ml_sl
 	while (result == -EINTR && !on_futexes(me->domain)) {
 		int type = ml_cancel_begin(sleep);
 
-		result = request_park(me, sleep, sleep->nap ? MARKLOCK_PARK_NO_QUEUE : 0);
+		result = request_park(me, sleep,
+				      (sleep->nap ? MARKLOCK_PARK_NO_QUEUE : 0) |
+					      (sleep->if_ordinary ? MARKLOCK_PARK_ORDINARY : 0));
 		ml_cancel_end(sleep, type);
 	}
 	/* After a move to futexes, the caller has to come back with a watch. */
@@ -321,6 +323,7 @@ const struct ml_backend ml_module_backend = {
 	.detach = module_detach,
 	.close = module_close,
 	.park_enqueues = true,
+	.park_checks_priority = true,
 	.enqueue = module_enqueue,
 	.park = module_park,
 	.unpark = module_unpark,

@@ -66,11 +66,10 @@ u32 ml_borrowed(const struct ml_member *me)
 	return highest;
 }
 
-/* Read the caller's own priority, which can change at any time. It is about to join a queue. */
-void ml_priority_refresh(struct ml_member *me)
+/* The caller's own priority, which can change at any time. */
+static u32 read_priority(struct ml_policy *policy)
 {
-	struct ml_policy *policy = &me->thread->policy;
-	u32 priority = ml_priority(0), boost = ml_borrowed(me);
+	u32 priority = ml_priority(0);
 
 	/* SCHED_DEADLINE has no number, and runs before any. */
 	if (!priority && policy->realtime && ml_scheduling().realtime)
@@ -78,13 +77,29 @@ void ml_priority_refresh(struct ml_member *me)
 	policy->realtime = priority;
 	policy->priority = priority;
 	policy->priority_known = true;
+	return priority;
+}
+
+/*
+ * Publish the caller's priority, as it is about to join a queue. Returns true if it has only assumed
+ * that it still has none, which the back end has to check before it sleeps: see ml_park().
+ */
+bool ml_priority_refresh(struct ml_member *me)
+{
+	struct ml_policy *policy = &me->thread->policy;
+	bool assumed = me->domain->backend->park_checks_priority && policy->priority_known &&
+		       !policy->realtime && !policy->priority &&
+		       !ml_domain_flagged(me->domain, ML_DOMAIN_FUTEXES);
+	u32 priority = assumed ? 0 : read_priority(policy), boost = ml_borrowed(me);
+
 	priority = priority > boost ? priority : boost;
 	if (load_relaxed(&me->slot->priority) == priority)
-		return;
+		return assumed;
 	store_relaxed(&me->slot->priority, priority);
 	/* A waiter that the back end has already is queued again, in its new place. */
 	if (load_relaxed(&me->slot->state) & MARKLOCK_STATE_WAITING)
 		ml_register(me->domain, me->slot, me->slot->set);
+	return assumed;
 }
 
 /* A holder may lower its own priority at any time, so one lender stands by for all its equals. */

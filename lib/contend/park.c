@@ -214,6 +214,9 @@ enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted)
 		ml_watch_begin(me, op->lock);
 	wakeup = sleep_through(op, &sleep);
 	ml_watch_end(me->thread);
+	if (sleep.if_ordinary && wakeup == MARKLOCK_WOKE_CHANGED &&
+	    ml_sleep_undisturbed(me, &sleep))
+		me->thread->policy.priority_known = false;
 	return wakeup;
 }
 

@@ -19,7 +19,7 @@ bool ml_watch_suspects(struct ml_thread *thread);
 void ml_watch_end(struct ml_thread *thread);
 
 /* inherit.c */
-void ml_priority_refresh(struct ml_member *me);
+bool ml_priority_refresh(struct ml_member *me);
 u32 ml_borrowed(const struct ml_member *me);
 bool ml_loan_begin(struct ml_op *op);
 void ml_loan_alarms(const struct ml_member *me, struct ml_sleep *sleep);

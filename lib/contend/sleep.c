@@ -195,7 +195,7 @@ enum ml_outcome ml_sleep_in_queue(struct contention *c)
 
 		if (!first && !(load_relaxed(&op->me->slot->state) & MARKLOCK_STATE_PARKED))
 			break;
-		ml_priority_refresh(op->me);
+		sleep.if_ordinary = ml_priority_refresh(op->me);
 		ml_loan_alarms(op->me, &sleep);
 		sleep.state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
 		if (!first && !(old & MARKLOCK_STATE_PARKED))

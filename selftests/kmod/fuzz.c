@@ -108,7 +108,7 @@ static __u64 display_address(struct worker *w)
 static void fill_park(struct worker *w, __u64 id, struct marklock_park *args)
 {
 	static const __u32 rare[] = { MARKLOCK_PARK_BRIEF, MARKLOCK_PARK_NO_SLEEP,
-				      MARKLOCK_PARK_NO_QUEUE };
+				      MARKLOCK_PARK_NO_QUEUE, MARKLOCK_PARK_ORDINARY };
 	__u32 state = below(w, 2) ? CONTENDING : IDLING;
 
 	args->lock = slot(id)->lock = PLACE(w);

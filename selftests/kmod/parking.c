@@ -31,6 +31,22 @@ TEST(timeout_keeps_the_place)
 	EXPECT_EQ(0, contenders_at(LOCK));
 }
 
+TEST(a_caller_that_is_not_ordinary_after_all_does_not_queue)
+{
+	struct marklock_park args;
+
+	open_domain();
+	args = timed_park(0);
+	args.flags |= MARKLOCK_PARK_ORDINARY;
+	ASSERT_EQ(0, sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	EXPECT_EQ(MARKLOCK_WOKE_CHANGED, park(args));
+	EXPECT_EQ(0, contenders_at(LOCK));
+
+	ASSERT_EQ(0, sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
+	EXPECT_EQ(MARKLOCK_WOKE_TIMEOUT, park(args));
+	EXPECT_EQ(1, contenders_at(LOCK));
+}
+
 /* Returns the status of a child that parks with its clock shifted. */
 static int park_in_time_namespace(const char *offsets)
 {

@@ -63,6 +63,7 @@ enum marklock_wakeup {
 #define MARKLOCK_PARK_REALTIME 0x08U /* @deadline is on CLOCK_REALTIME */
 #define MARKLOCK_PARK_NO_SLEEP 0x10U /* only join the queue */
 #define MARKLOCK_PARK_NO_QUEUE 0x20U /* only sleep; with NO_SLEEP, only show in /proc */
+#define MARKLOCK_PARK_ORDINARY 0x40U /* return at once if the caller has a real-time priority */
 
 #define MARKLOCK_PRIORITY_MAX 100U
 
