@@ -1,104 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The order of real-time threads, and priority inheritance, on both back ends. */
+/* A holder runs at the priority of its highest contender. */
 #include <marklock/slot.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
 
-#include "kselftest_harness.h"
-#include "support/actor.h"
-#include "support/support.h"
-#include "support/task.h"
+#include "realtime/players.h"
 
-#define LOW	 10
-#define MIDDLE	 20
-#define HIGH	 30
-#define DIRECTOR 40
-
-#define CROWD	   10U /* more than a bucket has cells */
-#define HOG_LIMIT  5000000000ULL
-#define BRIEF_MS   150
-#define LOCKS	   16
-#define ARENA_SIZE (LOCKS * sizeof(marklock_t))
+#define BRIEF_MS 150
 
 static const enum marklock_state states[] = { MARKLOCK_BIASED, MARKLOCK_THIN, MARKLOCK_INFLATED };
-
-static marklock_region_t *region;
-static enum actor_kind kind;
-static marklock_t *locks;
-
-static struct {
-	pid_t served[CROWD];
-	atomic_uint nr_served;
-	atomic_bool go;
-	atomic_int boosts;
-	_Atomic pid_t stranger;
-} * board;
-
-FIXTURE(rt){};
-
-FIXTURE_VARIANT(rt)
-{
-	const char *backend;
-	bool shared;
-};
-
-FIXTURE_VARIANT_ADD(rt, futex_private){ "futex", false };
-FIXTURE_VARIANT_ADD(rt, futex_region){ "futex", true };
-FIXTURE_VARIANT_ADD(rt, module_private){ "module", false };
-FIXTURE_VARIANT_ADD(rt, module_region){ "module", true };
-
-FIXTURE_SETUP(rt)
-{
-	ASSERT_EQ(0, setenv("MARKLOCK_BACKEND", variant->backend, true));
-	region = arena_open(variant->shared, ARENA_SIZE, &locks);
-	kind = variant->shared ? ACTOR_PROCESS : ACTOR_THREAD;
-	board = shared_memory(sizeof(*board));
-}
-
-FIXTURE_TEARDOWN(rt)
-{
-}
-
-static struct actor *actor_at(int priority)
-{
-	struct actor *actor = actor_start(region, kind);
-
-	set_priority(actor_tid(actor), priority);
-	return actor;
-}
 
 static int priority_of(const struct actor *actor)
 {
 	return effective_priority(actor_tid(actor));
-}
-
-static void block(struct actor *actor, actor_fn *fn, marklock_t *lock, int how)
-{
-	require(actor_call(actor, fn, lock) == how);
-	AWAIT(in_kernel_sleep(actor_tid(actor)));
-}
-
-static struct actor *holder_at(int priority, marklock_t *lock)
-{
-	struct actor *actor = actor_at(priority);
-
-	require(!actor_call(actor, marklock_enter, lock));
-	return actor;
-}
-
-static struct actor *contender_at(int priority, actor_fn *fn, marklock_t *lock)
-{
-	struct actor *actor = actor_at(priority);
-
-	block(actor, fn, lock, ENTERING);
-	return actor;
-}
-
-static void call(struct actor *actor, actor_fn *fn, marklock_t *lock)
-{
-	actor_begin(actor, fn, lock);
-	require(!actor_result(actor));
 }
 
 static int read_boosts(marklock_t *spare)
@@ -113,23 +26,6 @@ static int read_boosts(marklock_t *spare)
 static void await_no_loans(struct actor *actor)
 {
 	AWAIT((call(actor, read_boosts, &locks[LOCKS - 1]), !board->boosts));
-}
-
-static int sign_and_exit(marklock_t *lock)
-{
-	board->served[board->nr_served] = gettid();
-	board->nr_served++;
-	return marklock_exit(lock);
-}
-
-static int enter_and_sign(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: sign_and_exit(lock);
-}
-
-static int wait_and_sign(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock) ?: sign_and_exit(lock);
 }
 
 static int enter_within(marklock_t *lock, long ms)
@@ -147,117 +43,6 @@ static int touch_briefly(marklock_t *lock)
 static int touch_patiently(marklock_t *lock)
 {
 	return enter_within(lock, 1000000);
-}
-
-/* The priorities of a crowd as it arrives, and the order in which it is to be served. */
-static const int arrivals[CROWD] = { 0, 10, 30, 5, 20, 30, 10, 25, 20, 15 };
-static const unsigned int ranking[CROWD] = { 2, 5, 7, 4, 8, 9, 1, 6, 3, 0 };
-static struct actor *crowd[CROWD];
-
-static void crowd_blocks(actor_fn *fn, int how)
-{
-	board->nr_served = 0;
-	for (unsigned int i = 0; i < CROWD; i++) {
-		crowd[i] = crowd[i] ?: actor_at(arrivals[i]);
-		block(crowd[i], fn, locks, how);
-	}
-}
-
-static bool served_in_order(void)
-{
-	bool right = true;
-
-	for (unsigned int i = 0; i < CROWD; i++)
-		require(!actor_result(crowd[i]));
-	for (unsigned int i = 0; i < CROWD; i++)
-		right &= board->served[i] == actor_tid(crowd[ranking[i]]);
-	for (unsigned int i = 0; !right && i < CROWD * CROWD; i++) {
-		if (board->served[i / CROWD] == actor_tid(crowd[i % CROWD]))
-			printf("# served: arrival %u, priority %d\n", i % CROWD,
-			       arrivals[i % CROWD]);
-	}
-	return right;
-}
-
-/*
- * A thread whose CPU stands still for a moment is passed over, and an emulated one often does. So
- * the crowd shares one, unless ALL_CPUS=1 is set. Returns whether it does.
- */
-static bool keep_races_out(void)
-{
-	if (setting_of("ALL_CPUS", 0))
-		return false;
-	stay_on_one_cpu();
-	return true;
-}
-
-/* Behind the first holder they lend, and behind the second most have no need to. */
-TEST_F(rt, contenders_go_by_priority_and_then_by_age)
-{
-	keep_races_out();
-	for (int priority = 0; priority <= DIRECTOR; priority += DIRECTOR) {
-		struct actor *holder = holder_at(priority, locks);
-
-		crowd_blocks(enter_and_sign, ENTERING);
-		call(holder, marklock_exit, locks);
-		EXPECT_TRUE(served_in_order());
-	}
-}
-
-TEST_F(rt, so_do_notifies)
-{
-	crowd_blocks(wait_and_sign, WAITING);
-	for (unsigned int i = 1; i <= CROWD; i++) {
-		ASSERT_EQ(0, marklock_enter(locks)	    ?:
-				     marklock_notify(locks) ?:
-							      marklock_exit(locks));
-		AWAIT(board->nr_served == i);
-	}
-	EXPECT_TRUE(served_in_order());
-}
-
-TEST_F(rt, so_do_the_waiters_of_a_notify_all)
-{
-	bool one_cpu = keep_races_out();
-
-	for (int round = 0; round < 4; round++) {
-		crowd_blocks(wait_and_sign, WAITING);
-		ASSERT_EQ(0, marklock_enter(locks) ?: marklock_notify_all(locks));
-		for (unsigned int i = 0; (round % 2 || !one_cpu) && i < CROWD; i++)
-			AWAIT(actor_status(crowd[i]) == ENTERING);
-		ASSERT_EQ(0, marklock_exit(locks));
-		ASSERT_TRUE(served_in_order());
-	}
-}
-
-TEST_F(rt, a_new_priority_counts_from_the_next_call)
-{
-	struct actor *pair[2];
-
-	keep_races_out();
-	pair[0] = actor_at(0);
-	pair[1] = actor_at(0);
-	for (int round = 0; round < 8; round++) {
-		int favourite = round % 2;
-		bool waits = round & 2;
-
-		set_priority(actor_tid(pair[favourite]), MIDDLE);
-		set_priority(actor_tid(pair[!favourite]), round & 4 ? LOW : 0);
-		board->nr_served = 0;
-		ASSERT_EQ(0, waits ? 0 : marklock_enter(locks));
-		for (int i = 1; i >= 0; i--)
-			block(pair[favourite ^ i], waits ? wait_and_sign : enter_and_sign, locks,
-			      waits ? WAITING : ENTERING);
-		for (unsigned int i = 1; waits && i <= 2; i++) {
-			ASSERT_EQ(0, marklock_enter(locks)	    ?:
-					     marklock_notify(locks) ?:
-								      marklock_exit(locks));
-			AWAIT(board->nr_served == i);
-		}
-		ASSERT_EQ(0, waits ? 0 : marklock_exit(locks));
-		ASSERT_EQ(0, actor_result(pair[0]) ?: actor_result(pair[1]));
-		EXPECT_EQ(actor_tid(pair[favourite]), board->served[0]);
-	}
 }
 
 TEST_F(rt, a_holder_inherits_in_every_state_until_it_exits)
@@ -617,15 +402,6 @@ TEST_F(rt, no_stranger_is_boosted_across_pid_namespaces)
 	EXPECT_EQ(0, child_status(contender));
 }
 
-static int hog(marklock_t *unused __attribute__((unused)))
-{
-	for (uint64_t end = now_ns() + HOG_LIMIT; !board->nr_served;) {
-		if (now_ns() > end)
-			return ETIMEDOUT;
-	}
-	return 0;
-}
-
 /* Whatever the low thread has yet to do, it cannot do at its own priority. */
 TEST_F(rt, a_hog_does_not_keep_a_high_thread_waiting)
 {
@@ -641,26 +417,6 @@ TEST_F(rt, a_hog_does_not_keep_a_high_thread_waiting)
 		actor_begin(low, marklock_exit, &locks[i]);
 		actor_begin(high, enter_and_sign, &locks[i]);
 		EXPECT_EQ(0, actor_result(middle) ?: actor_result(high) ?: actor_result(low));
-	}
-}
-
-/* The low thread is woken for the lock, and gets no CPU to take it. */
-TEST_F(rt, a_free_lock_is_not_kept_for_a_starved_successor)
-{
-	stay_on_one_cpu();
-	set_priority(0, DIRECTOR);
-	for (int tries = 0; tries < 2; tries++) {
-		struct actor *holder = holder_at(tries ? 0 : DIRECTOR, locks);
-		struct actor *middle = actor_at(MIDDLE), *high = actor_at(HIGH);
-		struct actor *low = contender_at(LOW, touch, locks);
-
-		set_priority(actor_tid(holder), DIRECTOR);
-		board->nr_served = 0;
-		actor_begin(middle, hog, NULL);
-		call(holder, marklock_exit, locks);
-		call(high, tries ? marklock_try_enter : marklock_enter, locks);
-		call(high, sign_and_exit, locks);
-		EXPECT_EQ(0, actor_result(middle) ?: actor_result(low));
 	}
 }
 
