@@ -134,11 +134,9 @@ TEST(fields_that_disagree)
 	EXPECT_REFUSED(EINVAL, PARK, park.flags, 0);
 	EXPECT_REFUSED(EINVAL, PARK, park.deadline, 1ULL << 63);
 	EXPECT_REFUSED(EINVAL, WAKE, wake.thread, CONTENDER);
-	EXPECT_REFUSED(EINVAL, WAKE, wake.flags, MARKLOCK_WAKE_THREAD);
 	EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.thread, 0);
 	EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.flags, MARKLOCK_HANDSHAKE_DOMAIN);
 	EXPECT_REFUSED(EINVAL, REPORT, report.event, MARKLOCK_EVENT_BULK_REBIAS);
-	EXPECT_REFUSED(EINVAL, REPORT, report.event, MARKLOCK_EVENT_BULK_REVOKE + 1);
 	EXPECT_REFUSED(EINVAL, REPORT, report.owner, 1U << 21);
 }
 
@@ -166,11 +164,25 @@ TEST(field_that_a_flag_rules_out)
 	EXPECT_EQ(MARKLOCK_WOKE_TIMEOUT, park(nap.park));
 
 	by_thread.domain = domain;
+	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.thread, 0);
 	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.lock, LOCK);
 	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.before.ticket, 1);
 	EXPECT_SPOILED(EINVAL, WAKE, by_thread, wake.flags,
 		       MARKLOCK_WAKE_THREAD | MARKLOCK_WAKE_ANYWHERE << 1);
 	EXPECT_EQ(CONTENDER, wake_with(by_thread.wake));
+}
+
+TEST(bulk_report_with_a_lock_or_an_unknown_event)
+{
+	union request bulk;
+
+	populate();
+	bulk = valid(MARKLOCK_IOC_REPORT);
+	bulk.report.event = MARKLOCK_EVENT_BULK_REVOKE;
+	bulk.report.owner = 0;
+	EXPECT_SPOILED(EINVAL, REPORT, bulk, report.lock, LOCK);
+	EXPECT_SPOILED(EINVAL, REPORT, bulk, report.event, UINT32_MAX);
+	EXPECT_EQ(0, request(MARKLOCK_IOC_REPORT, &bulk));
 }
 
 TEST(tables_out_of_place)

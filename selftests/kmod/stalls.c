@@ -53,10 +53,11 @@ TEST_F(stalled, wakes_the_first_sleeper_which_stays_queued)
 
 	stop(contender(2, LOCK, 1));
 	first = contender(3, LOCK, 2);
+	contender(4, LOCK, 3);
 	tables->data[0] = variant->word;
 	await_stalls(first, 2);
 	EXPECT_EQ(first->args.state, slot(3)->state);
-	EXPECT_EQ(2, contenders_at(LOCK));
+	EXPECT_EQ(3, contenders_at(LOCK));
 }
 
 TEST(held_lock_and_idle_waiters_wake_nobody)

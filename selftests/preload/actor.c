@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "actor.h"
 
+#include <marklock/word.h>
 #include <unistd.h>
 
 static void *act(void *arg)
@@ -50,6 +51,17 @@ int try_and_unlock(pthread_mutex_t *mutex)
 	return pthread_mutex_trylock(mutex) ?: pthread_mutex_unlock(mutex);
 }
 
+bool mutex_shows(const pthread_mutex_t *mutex, enum past past)
+{
+	static const unsigned int tags[] = { [ALONE] = MARKLOCK_TAG_THIN,
+					     [BIASED] = MARKLOCK_TAG_BIASED,
+					     [THIN] = MARKLOCK_TAG_THIN,
+					     [INFLATED] = MARKLOCK_TAG_INFLATED };
+	unsigned int low = __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED);
+
+	return !setting_of("CHECK_PAST", 0) || marklock_word_tag(low) == tags[past];
+}
+
 void mutex_make(pthread_mutex_t *mutex, int type, enum past past)
 {
 	pthread_mutex_t other = PTHREAD_MUTEX_INITIALIZER;
@@ -62,8 +74,10 @@ void mutex_make(pthread_mutex_t *mutex, int type, enum past past)
 		require(!elsewhere(lock_and_unlock, past == THIN ? mutex : &other));
 
 	require(!pthread_mutex_lock(mutex));
-	if (past == INFLATED)
+	if (past == INFLATED) {
 		actor_block(&contender, lock_and_unlock, mutex);
+		AWAIT(mutex_shows(mutex, INFLATED));
+	}
 	require(!pthread_mutex_unlock(mutex));
 	if (past == INFLATED)
 		require(!actor_join(&contender));

@@ -37,6 +37,8 @@ enum past {
 };
 
 void mutex_make(pthread_mutex_t *mutex, int type, enum past past);
+/* Whether the held @mutex is as @past says. Other settings change that, so only CHECK_PAST=1 looks. */
+bool mutex_shows(const pthread_mutex_t *mutex, enum past past);
 /* Lock and unlock so many other mutexes that no lock record of the caller's survives. */
 void lock_many_others(void);
 

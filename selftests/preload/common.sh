@@ -54,7 +54,7 @@ sqlite_agrees() {
 }
 
 behaves_when_preloaded() {
-	behaves marklock run --
+	CHECK_PAST=1 behaves marklock run --
 }
 
 # usage: probes STEP...
@@ -67,7 +67,7 @@ probes() {
 
 behaves_unattached() {
 	probes some_thread_is_unattached
-	behaves_when_preloaded
+	behaves marklock run --
 }
 
 survives_seccomp_filters() {

@@ -42,7 +42,7 @@ static pthread_mutex_t *locked(pthread_mutex_t *mutex, int type,
 			       const FIXTURE_VARIANT(mutex) * variant)
 {
 	mutex_make(mutex, type, variant->past);
-	require(!pthread_mutex_lock(mutex));
+	require(!pthread_mutex_lock(mutex) && mutex_shows(mutex, variant->past));
 	if (variant->crowded)
 		lock_many_others();
 	return mutex;

@@ -183,7 +183,7 @@ static void *lock_once(void *mutex)
 	return NULL;
 }
 
-/* A thread waits for a mutex that is biased to its holder, and must not burn its CPU meanwhile. */
+/* A thread waits for a mutex, and must not burn its CPU. After a play, the holder has a bias. */
 static void step_block(void)
 {
 	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
