@@ -77,6 +77,7 @@ int marklock_reset(marklock_t *lock)
 		word = ml_word(&op);
 		if (!ml_word_left(word, MARKLOCK_MODE_UNRECOVERABLE))
 			return ml_fail(EINVAL, "the lock at %p is not unrecoverable", (void *)lock);
+		ml_note_unrecoverable(&op, false);
 	} while (!ml_word_swap(lock, word, ml_word_in_mode(word, MARKLOCK_MODE_INCONSISTENT)));
 	return 0;
 }

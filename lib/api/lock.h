@@ -45,5 +45,6 @@ static inline int ml_enter(marklock_t *lock, u64 deadline, const void *site)
 int ml_repair(const struct ml_op *taken);
 bool ml_exit_repairable(struct ml_op *op);
 void ml_inconsistency_ends(struct ml_member *me);
+void ml_note_unrecoverable(const struct ml_op *op, bool unrecoverable);
 
 #endif /* ML_LOCK_H */

@@ -2,6 +2,7 @@
 /* What becomes of a lock that was taken from the dead: its repair, or the next holder's try. */
 #include "api/lock.h"
 #include "base/tsan.h"
+#include "domain/names.h"
 #include "queue/queue.h"
 
 void marklock_set_repair(marklock_region_t *region, int (*repair)(marklock_t *lock, void *arg),
@@ -69,6 +70,14 @@ static void pass_on(struct ml_op *op)
 	ml_withdraw(op);
 }
 
+/* Say that the lock is about to become @unrecoverable, or to be so no more. It is only for display. */
+void ml_note_unrecoverable(const struct ml_op *op, bool unrecoverable)
+{
+	if (op->me->domain->region)
+		ml_name_set(op->me->domain, op->offset + ML_UNRECOVERABLE_NOTE,
+			    unrecoverable ? "unrecoverable" : "");
+}
+
 /* For an outermost exit by a thread that holds some inconsistent lock. True if that has been done. */
 bool ml_exit_repairable(struct ml_op *op)
 {
@@ -79,6 +88,8 @@ bool ml_exit_repairable(struct ml_op *op)
 	ml_inconsistency_ends(op->me);
 	if (keeps)
 		pass_on(op);
+	else
+		ml_note_unrecoverable(op, true);
 	return keeps;
 }
 

@@ -264,6 +264,17 @@ struct marklock_claim {
 
 typedef int (*marklock_visit_t)(const struct marklock_claim *claim, void *arg);
 
+/* A lock that has a name, or is unrecoverable. */
+struct marklock_listing {
+	marklock_t *lock; /* NULL in a program's own mapping that the caller lacks */
+	int64_t offset;	  /* from the region's data */
+	uint64_t word;	  /* 0 if it cannot be read */
+	bool unrecoverable;
+	char name[56];
+	char class_name[232];
+	uint64_t reserved[4];
+};
+
 struct marklock_field {
 	const char *name;
 	unsigned int shift;
@@ -281,6 +292,9 @@ struct marklock_fields {
 int marklock_inspect(const marklock_t *lock, struct marklock_info *info);
 /* Visit every holder, contender and waiter, live or dead, until @visit returns other than 0. */
 int marklock_survey(marklock_region_t *region, marklock_visit_t visit, void *arg);
+/* Likewise for each lock of a region, not NULL, that has a name or is unrecoverable. */
+int marklock_list(marklock_region_t *region,
+		  int (*visit)(const struct marklock_listing *listing, void *arg), void *arg);
 /* Split a word from anywhere, such as a core file, into its fields. EINVAL if it is no mark word. */
 int marklock_decode(uint64_t word, struct marklock_fields *fields);
 /* Whether a thread is blocked, with nothing left to do until another acts. ESRCH. */

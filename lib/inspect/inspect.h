@@ -3,12 +3,18 @@
 #ifndef ML_INSPECT_H
 #define ML_INSPECT_H
 
-#include "domain/domain.h"
+#include "region/region.h"
 
 /* All but whether it is alive. */
 void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info);
 /* @name has room for MARKLOCK_CLASS_NAME_MAX bytes and a null. */
 void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name);
+
+/* Private memory may have been freed, and a program's own mapping is not in the region's file. */
+static inline bool ml_word_is_readable(const struct ml_domain *domain, u64 offset)
+{
+	return domain->region && (domain->region->data || offset < domain->data_offset);
+}
 
 /* The death from which the lock at @offset was last recovered, or NULL. */
 static inline const struct marklock_death *ml_last_death(const struct ml_domain *domain, u64 offset)

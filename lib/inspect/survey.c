@@ -7,7 +7,6 @@
 #include "inspect/inspect.h"
 #include "domain/record.h"
 #include "queue/queue.h"
-#include "region/region.h"
 #include "base/memory.h"
 
 struct survey {
@@ -18,12 +17,6 @@ struct survey {
 	/* Slots whose threads look alive and are not. Each probe costs a system call. */
 	u64 unmarked[ML_MAX_THREADS / 64 + 1];
 };
-
-/* Private memory may have been freed, and a program's own mapping is not in the region's file. */
-static bool readable(const struct ml_domain *domain, u64 offset)
-{
-	return domain->region && (domain->region->data || offset < domain->data_offset);
-}
 
 static bool alive(const struct survey *survey, u32 thread)
 {
@@ -62,7 +55,7 @@ static int report(const struct survey *survey, u32 thread, u64 offset, bool by_b
 		claim->blocked_ns = 0;
 	claim->lends &= claim->thread.alive;
 
-	if (readable(domain, offset))
+	if (ml_word_is_readable(domain, offset))
 		word = claim->word = load_relaxed((u64 *)ml_address(domain, offset));
 	else if (by_bias && !domain->region)
 		word = private_bias(domain, offset, thread);
@@ -76,7 +69,7 @@ static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset)
 {
 	const struct marklock_death *death = ml_last_death(domain, offset);
 
-	if (readable(domain, offset))
+	if (ml_word_is_readable(domain, offset))
 		return ml_word_may_name(domain, offset, thread);
 	return !death || ml_id(death->who.identity) != thread || ml_alive(domain, thread);
 }

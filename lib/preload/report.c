@@ -12,12 +12,14 @@
 #endif
 #include <unwind.h>
 
+#include "base/memory.h"
 #include "preload/preload.h"
 #include "preload/report.h"
 
 #define BUCKET_BITS  11
 #define FIRST_WINDOW (64U << 10)
 #define NR_WINDOWS   11
+#define MAX_BLOCKED  256U
 #define OWN_FRAMES   8 /* at most, between the program's call and the unwinder */
 
 _Static_assert(FIRST_WINDOW << (NR_WINDOWS - 1) == REPORT_SIZE, "the last window has all the file");
@@ -31,6 +33,8 @@ struct report *report;
 static char *windows[NR_WINDOWS];
 /* This process's entries by hash. */
 static u64 buckets[1U << BUCKET_BITS];
+/* This process's entries that have unfinished locks, and some that had. NULL ends them. */
+static struct report_entry *blocked[MAX_BLOCKED];
 static u64 image;
 static u32 pid;
 static char program[PATH_MAX];
@@ -135,6 +139,7 @@ void report_forked(void)
 		return;
 	image = take(&report->nr_images, 1);
 	pid = caller_tid();
+	memset(blocked, 0, sizeof(blocked));
 }
 
 /* The offset of the object with @path, which is added if it is new. 0 if there is no room. */
@@ -238,6 +243,50 @@ static struct report_entry *entry_of(const struct mutex *mutex, const struct sta
 	return entry_add(mutex, stack, hash);
 }
 
+/* Put @entry among the blocked ones, unless it is there or there is no room. */
+static void list_as_blocked(struct report_entry *entry)
+{
+	for (u32 i = 0; i < MAX_BLOCKED; i++) {
+		/* Pairs with the exchange below, which follows the entry's making. */
+		struct report_entry *old = load_acquire(&blocked[i]);
+
+		if (old == entry)
+			return;
+		if ((old && load_relaxed(&old->unfinished)) ||
+		    !__atomic_compare_exchange_n(&blocked[i], &old, entry, false, __ATOMIC_SEQ_CST,
+						 __ATOMIC_RELAXED))
+			continue;
+		/* Another thread may have blocked on the old one meanwhile, and found it listed. */
+		if (!old || !__atomic_load_n(&old->unfinished, __ATOMIC_SEQ_CST))
+			return;
+		entry = old;
+	}
+}
+
+/*
+ * A mutex can change hands while a thread is blocked on it. So each thread that blocks reads all the
+ * holders again, and the one that closes a cycle leaves them right. Another thread's mutex may be
+ * freed at any moment, so the kernel reads it.
+ */
+static void note_holders(const struct mutex *own)
+{
+	struct report_entry *entry;
+
+	/* Pairs with the exchange in list_as_blocked(). */
+	for (u32 i = 0; i < MAX_BLOCKED && (entry = load_acquire(&blocked[i])); i++) {
+		const struct mutex *mutex = (const struct mutex *)(uintptr_t)entry->address;
+		union {
+			u64 bytes;
+			u32 owner;
+		} copy;
+
+		if (mutex == own)
+			store_relaxed(&entry->holder, mutex_owner(own));
+		else if (load_relaxed(&entry->unfinished) && !ml_peek(&mutex->owner, &copy.bytes))
+			store_relaxed(&entry->holder, copy.owner);
+	}
+}
+
 /*
  * Count a lock of @mutex, called from @site, that has to wait. It is counted first, as it may never
  * get the mutex. Returns what report_end() needs, which may be NULL.
@@ -260,6 +309,11 @@ struct report_entry *report_begin(const struct mutex *mutex, const void *site)
 	}
 	take(&entry->unfinished, 1);
 	take(&entry->count, 1);
+	store_relaxed(&entry->blocked, caller_tid());
+	store_relaxed(&entry->holder, mutex_owner(mutex));
+	full_fence(); /* pairs with the exchange in list_as_blocked() */
+	list_as_blocked(entry);
+	note_holders(mutex);
 	return entry;
 }
 
@@ -270,6 +324,7 @@ void report_end(struct report_entry *entry, u64 ns)
 
 	if (!entry)
 		return;
+	cas32(&entry->blocked, caller_tid(), 0);
 	__atomic_fetch_sub(&entry->unfinished, 1, __ATOMIC_RELAXED);
 	take(&entry->total_ns, ns);
 	do

@@ -11,7 +11,7 @@
 
 /* Has the file's path. */
 #define REPORT_VARIABLE "MARKLOCK_REPORT"
-#define REPORT_MAGIC	0x3274726f7065726dULL
+#define REPORT_MAGIC	0x3374726f7065726dULL
 #define REPORT_SIZE	(64U << 20)
 #define REPORT_FRAMES	6
 
@@ -39,6 +39,8 @@ struct report_entry {
 	uint64_t address; /* of the mutex */
 	uint64_t hash;	  /* of that and of the stack */
 	int32_t pid;
+	uint32_t blocked; /* the ID of one of the unfinished threads, or 0 */
+	uint32_t holder;  /* that of the mutex's holder when a thread last blocked, or 0 */
 	char command[16];
 	struct report_place mutex;
 	struct report_place frames[REPORT_FRAMES]; /* return addresses, and then zeros */

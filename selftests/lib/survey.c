@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* marklock_survey() and marklock_decode(). */
+/* marklock_survey(), marklock_list() and marklock_decode(). */
 #include <fcntl.h>
 #include <kselftest_harness.h>
 #include <marklock/domain.h>
@@ -344,6 +344,56 @@ TEST(a_copy_has_dead_holders_and_damage_stays_in_bounds)
 		}
 		ASSERT_EQ(0, marklock_survey(region, check_claim, &count));
 	}
+}
+
+static int keep_only_listing(const struct marklock_listing *listing, void *arg)
+{
+	struct marklock_listing *kept = arg;
+
+	require(!kept->offset);
+	*kept = *listing;
+	return 0;
+}
+
+/* Its offset is 0 if there is none. */
+static struct marklock_listing only_listing(marklock_region_t *region)
+{
+	struct marklock_listing listing = {};
+
+	require(!marklock_list(region, keep_only_listing, &listing));
+	return listing;
+}
+
+TEST(an_unrecoverable_lock_is_listed_once_even_without_its_word)
+{
+	struct marklock_region_options options = { .size = 4096, .data = shared_memory(4096) };
+	marklock_t *lock = (marklock_t *)options.data + 1;
+	marklock_region_t *region, *tables;
+	struct actor *victim;
+	char path[PATH_MAX];
+
+	scratch_path(path);
+	ASSERT_EQ(0, marklock_region_open_with(path, &options, &region));
+	options = (struct marklock_region_options){ .read_only = true };
+	ASSERT_EQ(0, marklock_region_open_with(path, &options, &tables) ?: unlink(path));
+	EXPECT_EQ(EINVAL, marklock_list(NULL, keep_only_listing, NULL));
+	EXPECT_EQ(EINVAL, marklock_list(region, NULL, NULL));
+
+	victim = actor_start(region, ACTOR_THREAD);
+	ASSERT_EQ(0, actor_call(victim, marklock_enter, lock));
+	actor_end(victim);
+	ASSERT_EQ(EOWNERDEAD, marklock_enter(lock));
+	EXPECT_EQ(0, only_listing(tables).offset);
+	ASSERT_EQ(0, marklock_exit(lock));
+	EXPECT_EQ(lock, only_listing(region).lock);
+	EXPECT_EQ(NULL, only_listing(tables).lock);
+	EXPECT_EQ(8, only_listing(tables).offset);
+
+	ASSERT_EQ(0, marklock_set_name(lock, "orders"));
+	EXPECT_TRUE(only_listing(tables).unrecoverable);
+	ASSERT_EQ(0, marklock_reset(lock));
+	EXPECT_FALSE(only_listing(tables).unrecoverable || only_listing(region).unrecoverable);
+	EXPECT_EQ(0, strcmp("orders", only_listing(tables).name));
 }
 
 TEST(the_fields_of_a_word_are_its_bits)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: planted contend|deadlock|deadlock-unrecorded|relock|crowd|stray-signal
+ * usage: planted contend|deadlock|deadlock-later|deadlock-unrecorded|relock|crowd|stray-signal
  *
  * A C++ program that knows nothing of marklock. With "contend", three threads each block once on
  * the mutex `orders`, and `quiet` is never contended. It then closes stderr and kills itself.
@@ -62,6 +62,34 @@ static void deadlock()
 	puts("deadlocked");
 	fflush(stdout);
 	quiet.lock();
+}
+
+/* The main thread is blocked on `orders` before its last holder gets it. */
+static void deadlock_later()
+{
+	static std::atomic<pid_t> heir;
+	static std::atomic<bool> held;
+	std::lock_guard<std::mutex> first(quiet);
+	std::thread passer([] {
+		std::lock_guard<std::mutex> guard(orders);
+
+		held = true;
+		AWAIT(latest && in_kernel_sleep(latest));
+	});
+
+	AWAIT(held);
+	std::thread thread([&passer] {
+		heir = gettid();
+		std::lock_guard<std::mutex> second(orders);
+
+		passer.join();
+		printf("deadlocked %d\n", gettid());
+		fflush(stdout);
+		quiet.lock();
+	});
+
+	AWAIT(heir && in_kernel_sleep(heir));
+	place_order();
 }
 
 /* Both holds are biased. One loses its record before it is contended, and the other after. */
@@ -152,6 +180,8 @@ int main(int argc, char **argv)
 		deadlock();
 	else if (!strcmp(what, "deadlock-unrecorded"))
 		deadlock_unrecorded();
+	else if (!strcmp(what, "deadlock-later"))
+		deadlock_later();
 	else if (!strcmp(what, "relock"))
 		relock();
 	else if (!strcmp(what, "crowd"))

@@ -190,13 +190,29 @@ both_threads_sleep() {
 	[[ $(cut -d' ' -f3 /proc/"$(pgrep -P "$1")"/task/*/stat 2>/dev/null | xargs) == 'S S' ]]
 }
 
-the_report_shows_who_never_got_through() {
-	marklock run --report -- "$PROGRAMS-planted" deadlock >"$tmp/ready" 2>"$tmp/report" &
+# usage: report_on_deadlock MODE
+report_on_deadlock() {
+	: >"$tmp/ready"
+	marklock run --report -- "$PROGRAMS-planted" "$1" >"$tmp/ready" 2>"$tmp/report" &
 	eventually grep -q deadlocked "$tmp/ready"
 	eventually both_threads_sleep $!
 	kill $!
 	exits 143 wait $!
+}
+
+the_report_shows_who_never_got_through() {
+	report_on_deadlock deadlock
 	(($(grep -cE '^mutex .*\((orders|quiet)\).* 1 still blocked' "$tmp/report") == 2))
+}
+
+the_report_names_the_last_holders() {
+	local main other
+
+	report_on_deadlock deadlock-later
+	read -r _ other <"$tmp/ready"
+	main=$(grep -m1 -oP '\[\K\d+(?=\]: )' "$tmp/report")
+	[[ $(grep -A1 '^mutex .*(orders)' "$tmp/report") == *"by thread $other, "*' on mutex '*'(quiet)' ]]
+	[[ $(grep -A1 '^mutex .*(quiet)' "$tmp/report") == *"by thread $main, "*' on mutex '*'(orders)' ]]
 }
 
 tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_no_spinning \
@@ -207,4 +223,4 @@ tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_n
 	another_processs_signal_hides_no_waiter sqlite_agrees memcached_agrees sysbench_agrees \
 	stress_ng_agrees xz_agrees status_and_arguments_pass_through signals_pass_through \
 	other_preloads_stay a_static_program_gets_a_remark the_report_names_the_mutex_and_its_site \
-	the_report_shows_who_never_got_through
+	the_report_shows_who_never_got_through the_report_names_the_last_holders

@@ -187,6 +187,60 @@ no_false_deadlock() {
 	done
 }
 
+a_partial_view_is_no_all_clear() {
+	local region
+
+	region=$(new_path)
+	plant chain "$region"
+	exits 6 marklock deadlocks --json "$alice_pid"
+	json_is '. == {deadlocks: [], partial: true}'
+	grep -q 'only its regions' "$tmp/err"
+	exits 0 marklock deadlocks --json "$region"
+	json_is '. == {deadlocks: [], partial: false}'
+	exits 2 marklock deadlocks "$region" "$region.missing"
+	text_is <<<'No deadlock among the locks that could be seen.'
+}
+
+an_unreadable_process_hides_no_other() {
+	local region
+
+	region=$(new_path)
+	plant deadlock "$region"
+	# It is gone, or it uses no lock.
+	for pid in 2147483647 $$; do
+		exits 1 marklock deadlocks --json "$pid $alice_pid"
+		the_ring_is_reported "\"$region\""{,,}
+		grep -q "process $pid" "$tmp/err"
+	done
+	exits 2 marklock who 2147483647 "$alice_pid"
+	grep -q "holder  *pid $alice_pid " "$tmp/out"
+	exits 2 marklock top -i 50ms 2147483647 "$region"
+	grep -q '"a" at' "$tmp/out"
+}
+
+hold_and_reset_name_what_is_wrong() {
+	local region
+
+	region=$(new_path)
+	refuses 2 "$region" marklock reset "$region" 0
+	[[ ! -e $region ]]
+	"${BUILD:-build}/selftests/planted" ruin "$region" >/dev/null
+	refuses 2 'which lock' marklock reset "$region"
+	refuses 2 'which command' marklock hold "$region" ledger --
+	refuses 2 "not 'soon'" marklock hold -w soon "$region" ledger true
+	refuses 2 "no lock named 'legder'" marklock reset "$region" legder
+	refuses 2 "no lock named ''" marklock reset "$region" ''
+	refuses 2 'several locks' marklock hold "$region" twin true
+	for offset in 4 -8 0x7ffffffffffffff8; do
+		refuses 2 'multiple of 8' marklock reset -- "$region" "$offset"
+	done
+	chmod 444 "$region"
+	refuses 5 'run it as root' unprivileged marklock reset "$region" ledger
+
+	"${BUILD:-build}/examples/kvtable" "$region.table" put key value
+	refuses 2 "mapping of the program's own" marklock hold "$region.table.lock" 0 true
+}
+
 hostile_names_stay_text() {
 	local region
 
@@ -277,5 +331,7 @@ tap_run every_command_has_help_with_examples the_man_page_has_every_command_and_
 	who_finds_a_processs_regions_even_when_deleted who_forgets_a_death_that_was_recovered_from \
 	who_reads_a_region_over_a_programs_own_mapping who_lists_a_hundred_thousand_holds \
 	who_translates_ids_from_other_namespaces deadlocks_are_found_in_files a_deadlock_reads_well \
-	no_false_deadlock hostile_names_stay_text top_into_a_pipe top_on_a_terminal \
+	a_partial_view_is_no_all_clear an_unreadable_process_hides_no_other \
+	who_shows_unrecoverable_locks_until_their_reset hold_keeps_others_out_and_outlives_signals \
+	hold_and_reset_name_what_is_wrong no_false_deadlock hostile_names_stay_text top_into_a_pipe top_on_a_terminal \
 	the_installed_command_finds_its_library

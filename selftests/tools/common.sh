@@ -150,7 +150,75 @@ deadlocks_are_found_in_files() {
 	the_ring_is_reported "\"$region."{a,b,c}\"
 	exits 1 marklock deadlocks --json "$bystander_pid"
 	the_ring_is_reported "\"$region."{a,b,c}\"
-	exits 0 marklock deadlocks "$region".{a,b}
+	exits 6 marklock deadlocks "$region".{a,b}
+	text_is <<<'No deadlock among the locks that could be seen.'
+	grep -q "tid $bob_tid .* holds .* at $region.b+.* may be blocked" "$tmp/err"
+}
+
+# There are more of them than the deaths that a region remembers.
+who_shows_unrecoverable_locks_until_their_reset() {
+	local region
+
+	region=$(new_path)
+	"${BUILD:-build}/selftests/planted" -n 100 ruin "$region" >/dev/null
+	exits 0 marklock who --json "$region"
+	json_is '(.locks | all(.unrecoverable)) and [.locks[].offset] == [64, range(4096; 4896; 8)]'
+	exits 0 marklock who "$region"
+	grep -qE "^\"ledger\" at $region\+0x40, .*, unrecoverable$" "$tmp/out"
+	refuses 3 'see marklock reset' marklock hold "$region" ledger -- echo ran
+
+	exits 0 marklock reset "$region" ledger
+	exits 0 marklock reset "$region" +0x1000
+	exits 0 marklock reset "$region" 4104
+	refuses 2 'is not unrecoverable' marklock reset "$region" ledger
+	exits 0 marklock who --json "$region"
+	json_is '[.locks[].offset] == [range(4112; 4896; 8)]'
+
+	# Each try leaves the repair to the program.
+	refuses 3 'yet to repair' marklock hold "$region" ledger -- echo ran
+	refuses 3 'yet to repair' marklock hold "$region" ledger -- echo ran
+}
+
+# usage: has_parties COUNT REGION
+has_parties() {
+	[[ $(marklock who "$2" | grep -c '^    .*"marklock", sleeping') == "$1" ]]
+}
+
+hold_keeps_others_out_and_outlives_signals() {
+	local region holder contender
+
+	region=$(new_path)
+	"${BUILD:-build}/selftests/planted" death "$region" >/dev/null
+	exits 0 marklock hold "$region" ledger marklock who --json "$region"
+	json_is '.locks | map([.name, .holder.command]) == [["ledger", "marklock"]]'
+	exits 42 marklock hold "$region" 0x40 -- sh -c 'exit 42'
+	refuses 127 'cannot run' marklock hold "$region" ledger -- no-such-program
+
+	marklock hold "$region" ledger -- sleep 1000 &
+	holder=$!
+	planted_pids+=("$holder")
+	trap unplant EXIT
+	eventually has_parties 1 "$region"
+	refuses 1 'another thread holds' marklock hold --nonblock "$region" ledger -- echo ran
+	refuses 1 'another thread holds' marklock hold -w 20ms "$region" ledger -- echo ran
+
+	marklock hold "$region" ledger -- touch "$region.ran" &
+	contender=$!
+	planted_pids+=("$contender")
+	eventually has_parties 2 "$region"
+	kill "$contender"
+	exits 143 wait "$contender"
+	[[ ! -e $region.ran ]]
+
+	marklock hold "$region" ledger -- touch "$region.ran" &
+	contender=$!
+	planted_pids+=("$contender")
+	eventually has_parties 2 "$region"
+	kill "$holder"
+	exits 143 wait "$holder"
+	exits 0 wait "$contender"
+	planted_pids=()
+	[[ -e $region.ran ]]
 }
 
 # usage: hostile_names_stay_text_in REGION ARGUMENT...

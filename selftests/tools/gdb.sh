@@ -81,6 +81,23 @@ a_lock_in_a_region() {
 	EOF
 }
 
+# A core leaves out shared mappings of files, unless coredump_filter asks for them.
+a_core_that_lacks_the_region_calls_no_lock_free() {
+	local core=("$PLANTED" "$tmp/core")
+
+	echo 0x33 >/proc/self/coredump_filter
+	print_when_ready "deadlock $tmp/left-out" 64
+	print_in "${core[@]}" -- "*(marklock_t *)$a_address" >"$tmp/printed"
+	cat "$tmp/printed"
+	grep -qE '^<(unknown: )?not in the core file' "$tmp/printed"
+
+	# The kernel's cores name the mapping, and gdb then makes up its bytes.
+	: >"$tmp/left-out"
+	truncate -s 1G "$tmp/left-out"
+	print_in "${core[@]}" -- "*(marklock_t *)$a_address" |
+		diff <(echo '<unknown: not in the core file>') -
+}
+
 holds_that_have_spilled() {
 	print_when_ready '-n 1000 many' 4096 $((4096 + 8 * 999))
 	[[ $(grep -c "tid $hoarder_tid \"hoarder\", depth 1" "$tmp/printed") == 2 ]]
@@ -101,4 +118,5 @@ a_stripped_library_leaves_the_words_fields() {
 tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 tap_run each_kind_of_word private_locks_live_and_in_a_core a_lock_in_a_region \
+	a_core_that_lacks_the_region_calls_no_lock_free \
 	holds_that_have_spilled hostile_names_stay_text a_stripped_library_leaves_the_words_fields

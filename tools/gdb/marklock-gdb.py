@@ -5,6 +5,8 @@ It only reads memory, so it works on a core file and runs nothing in a hung proc
 fields need nothing more. Names, IDs and depths come from the library's tables, and so need the
 library's debugging information. `print/r` shows the raw word.
 """
+import re
+
 import gdb
 import gdb.printing
 
@@ -217,18 +219,29 @@ def describe(word, place):
     return (name + ": " if name else "") + ", ".join(parts)
 
 
+def missing_from_core(address):
+    """Whether a core file is being read, and lacks @address. gdb then gives zeros, or a file's bytes."""
+    listing = gdb.execute("maintenance info sections", to_string=True)
+    _, is_core, sections = listing.rpartition("Core file:")
+    loaded = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w+ .*HAS_CONTENTS", sections)
+    return is_core and not any(int(start, 16) <= address < int(end, 16) for start, end in loaded)
+
+
 class LockPrinter:
     def __init__(self, value):
         self.value = value
 
     def to_string(self):
         word = int(self.value["word"])
+        missing = self.value.address and missing_from_core(int(self.value.address))
+        if missing and not word:
+            return "<unknown: not in the core file>"
         try:
             text = describe(word, self.value.address and Place(int(self.value.address)))
         except gdb.error:
             # The tables have no debugging information, do not exist yet, or are not in the core.
             text = describe(word, None)
-        return "<%s>" % text
+        return ("<not in the core file; its file now has: %s>" if missing else "<%s>") % text
 
 
 printers = gdb.printing.RegexpCollectionPrettyPrinter("marklock")

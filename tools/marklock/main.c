@@ -24,6 +24,8 @@ static const struct command {
 } commands[] = {
 	{ "deadlocks", "Cycles of threads that want each other's locks", deadlocks_main },
 	{ "decode", "Explain a mark word, marklock's or HotSpot's", decode_main },
+	{ "hold", "Run a command with a lock held", hold_main },
+	{ "reset", "Make an unrecoverable lock usable again", reset_main },
 	{ "run", "Run a program with its pthread mutexes on marklock", run_main },
 	{ "stats", "Counters, also for Prometheus", stats_main },
 	{ "top", "The most contended locks, live", top_main },
@@ -99,7 +101,8 @@ static const char help[] =
 	"\n"
 	"Exit status:\n"
 	"  0 done         1 a deadlock was found   2 bad usage or input\n"
-	"  3 failed       4 no module              5 no privilege";
+	"  3 failed       4 no module              5 no privilege\n"
+	"  6 no deadlock was found, but not everything could be seen";
 
 int main(int argc, char **argv)
 {

@@ -67,13 +67,13 @@ another_user_is_told_what_is_hidden() {
 	exits 0 unprivileged marklock who
 	text_is <<<'No thread is blocked in the module.'
 	grep -q 'only your own' "$tmp/err"
-	exits 0 unprivileged marklock deadlocks
+	exits 6 unprivileged marklock deadlocks
 	grep -q 'only your own' "$tmp/err"
 	refuses 5 'run it as root' unprivileged marklock who "$main_pid"
 
-	exits 0 setpriv --bounding-set -sys_ptrace marklock deadlocks
+	exits 6 setpriv --bounding-set -sys_ptrace marklock deadlocks
 	grep -q 'only your own.*CAP_SYS_PTRACE' "$tmp/err"
-	exits 0 unshare --pid --fork marklock deadlocks
+	exits 6 unshare --pid --fork marklock deadlocks
 	grep -q 'only this PID namespace' "$tmp/err"
 }
 
@@ -95,6 +95,23 @@ the_module_finds_deadlocks() {
 	[[ $(grep -c '^Deadlock of 3 threads' "$tmp/out") == 2 ]]
 	exits 1 marklock deadlocks --json "$main_pid"
 	the_ring_is_reported null null null
+}
+
+# The guest's root is an overlay too, but that has no mount point to lose.
+a_path_on_overlayfs_has_its_mount_point() {
+	local top
+
+	top=$(new_path)
+	mkdir "$top"{,.lower,.upper,.work}
+	mount -t overlay -o "lowerdir=$top.lower,upperdir=$top.upper,workdir=$top.work" overlay "$top"
+	plant deadlock "$top/region"
+	marklock deadlocks --json >"$tmp/by-module" || true
+	marklock deadlocks --json "$top/region" >"$tmp/by-path" || true
+	umount --lazy "$top"
+	for view in module path; do
+		cp "$tmp/by-$view" "$tmp/out"
+		the_ring_is_reported "\"$top/region\""{,,}
+	done
 }
 
 hostile_names_stay_text() {
@@ -136,4 +153,6 @@ stats_count_what_was_planted() {
 tap_run who_finds_a_hold_by_bias_in_a_file who_asks_the_module who_shows_who_lends_a_priority \
 	who_shows_one_processs_private_locks another_user_is_told_what_is_hidden \
 	who_reads_a_region_whose_users_are_all_stopped_then_all_dead the_module_finds_deadlocks \
+	who_shows_unrecoverable_locks_until_their_reset hold_keeps_others_out_and_outlives_signals \
+	a_path_on_overlayfs_has_its_mount_point \
 	hostile_names_stay_text top_ranks_the_hot_lock_above_waiters stats_count_what_was_planted

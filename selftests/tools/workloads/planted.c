@@ -32,7 +32,9 @@ static const char usage[] =
 	"many         hoarder holds COUNT locks\n"
 	"revocations  revoker takes COUNT biases from owner, one by one; in a region, this\n"
 	"             needs the module\n"
-	"death        victim dies with `ledger`, and heir, which is blocked on it, recovers it\n";
+	"death        victim dies with `ledger`, and heir, which is blocked on it, recovers it\n"
+	"ruin         `ledger` and COUNT locks with no name become unrecoverable; two locks are\n"
+	"             named `twin`. It needs a region\n";
 
 static IN_STACKS void planted_enter(struct task *task)
 {
@@ -210,13 +212,39 @@ static void death(void)
 	task_join(heir);
 }
 
+static void *hoard_and_end(void *ledger)
+{
+	marklock_t *locks = plant_array(stage.count);
+
+	for (unsigned int i = 0; i < stage.count; i++)
+		require(!marklock_enter(&locks[i]));
+	require(!marklock_enter(ledger));
+	return NULL;
+}
+
+static void ruin(void)
+{
+	marklock_t *ledger = plant_lock("ledger").word, *locks = plant_array(stage.count);
+	pthread_t victim;
+
+	plant_lock("twin");
+	plant_lock("twin");
+	require(!pthread_create(&victim, NULL, hoard_and_end, ledger) &&
+		!pthread_join(victim, NULL));
+	for (unsigned int i = 0; i <= stage.count; i++) {
+		marklock_t *lock = i < stage.count ? &locks[i] : ledger;
+
+		require(marklock_enter(lock) == EOWNERDEAD && !marklock_exit(lock));
+	}
+}
+
 static const struct {
 	const char *name;
 	void (*run)(void);
 } modes[] = {
 	{ "hot", hot },		{ "deadlock", deadlock }, { "chain", chain },
 	{ "stopped", stopped }, { "many", many },	  { "revocations", revocations },
-	{ "death", death },
+	{ "death", death },	{ "ruin", ruin },
 };
 
 int main(int argc, char **argv)

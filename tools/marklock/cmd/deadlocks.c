@@ -5,6 +5,7 @@
 #include "cmd/commands.h"
 #include "model/format.h"
 #include "source/file_deadlocks.h"
+#include "source/loose_ends.h"
 #include "source/proc_marklock.h"
 #include "util/fail.h"
 #include "util/options.h"
@@ -47,7 +48,7 @@ static json_t *cycle_json(const struct cycle *cycle)
 	return json_pack("{s:o}", "threads", threads);
 }
 
-static void print(const struct deadlocks *deadlocks, bool json)
+static void print(const struct deadlocks *deadlocks, bool partial, bool json)
 {
 	json_t *cycles;
 
@@ -55,14 +56,15 @@ static void print(const struct deadlocks *deadlocks, bool json)
 		for (size_t i = 0; i < deadlocks->nr_cycles; i++)
 			print_cycle(&deadlocks->cycles[i]);
 		if (!deadlocks->nr_cycles)
-			puts("No deadlock.");
+			puts(partial ? "No deadlock among the locks that could be seen." :
+				       "No deadlock.");
 		return;
 	}
 
 	cycles = json_array();
 	for (size_t i = 0; i < deadlocks->nr_cycles; i++)
 		json_array_append_new(cycles, cycle_json(&deadlocks->cycles[i]));
-	print_json(json_pack("{s:o}", "deadlocks", cycles));
+	print_json(json_pack("{s:o, s:b}", "deadlocks", cycles, "partial", partial));
 }
 
 /* Whether @cycle involves a target but also a lock outside their regions, which no file shows. */
@@ -103,6 +105,18 @@ static int find_in_targets(struct targets *targets, struct deadlocks *deadlocks)
 	return status;
 }
 
+/* Set @partial if a cycle may have been missed. Returns a status. */
+static int judge_view(const struct targets *targets, const struct deadlocks *deadlocks,
+		      bool *partial)
+{
+	if (!targets->named) {
+		*partial = module_remark_on_limits();
+		return STATUS_OK;
+	}
+	*partial = targets->failure || targets->partial || targets->private_hidden;
+	return *partial || deadlocks->nr_cycles ? STATUS_OK : loose_ends_report(targets, partial);
+}
+
 static const struct argp argp = {
 	.options = (const struct argp_option[]){ JSON_OPTION, {} },
 	.parser = parse_json_option,
@@ -110,7 +124,8 @@ static const struct argp argp = {
 	.doc = "Show each cycle of threads that want each other's locks.\v"
 	       "With no argument it asks the module, which sees across processes and regions. With "
 	       "arguments it needs no module, and looks in the regions that are named or that the "
-	       "processes have open. It exits with 1 if there is a deadlock.\n"
+	       "processes have open. It exits with 1 if there is a deadlock, and with 6 if "
+	       "it has found none but may have missed one.\n"
 	       "\n"
 	       "Examples:\n"
 	       "  marklock deadlocks\n"
@@ -122,7 +137,7 @@ int deadlocks_main(int argc, char **argv)
 {
 	struct deadlocks deadlocks = {};
 	struct targets targets;
-	bool json = false;
+	bool json = false, partial = false;
 	int first, status;
 
 	argp_parse(&argp, argc, argv, 0, &first, &json);
@@ -130,13 +145,15 @@ int deadlocks_main(int argc, char **argv)
 	if (!status)
 		status = targets.named ? find_in_targets(&targets, &deadlocks) :
 					 module_deadlocks(&deadlocks);
+	if (!status)
+		status = judge_view(&targets, &deadlocks, &partial);
 
 	if (!status) {
-		print(&deadlocks, json);
+		print(&deadlocks, partial, json);
 		if (deadlocks.nr_cycles)
 			status = STATUS_FOUND;
-		else if (!targets.named)
-			module_remark_on_limits();
+		else if (partial)
+			status = targets.failure ?: STATUS_PARTIAL;
 	}
 	deadlocks_free(&deadlocks);
 	targets_close(&targets);

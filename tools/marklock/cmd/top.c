@@ -190,5 +190,5 @@ int top_main(int argc, char **argv)
 	free(top.shown);
 	interval_free(&top.interval);
 	targets_close(&top.targets);
-	return status;
+	return status ?: top.targets.failure;
 }

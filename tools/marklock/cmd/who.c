@@ -13,7 +13,10 @@ static void print_lock(const struct lock *lock)
 	format_lock(stdout, lock);
 	if (lock->state)
 		printf(", %s", lock->state);
-	puts(lock_holder(lock) ? "" : ", not held");
+	if (lock->unrecoverable)
+		puts(", unrecoverable");
+	else
+		puts(lock_holder(lock) ? "" : ", not held");
 
 	for (size_t i = 0; i < lock->nr_claims; i++) {
 		printf("    %-9s  ", role_name(lock->claims[i].role));
@@ -33,6 +36,8 @@ static void print_text(const struct targets *targets, const struct snapshot *sna
 
 	if (!targets->named)
 		puts("No thread is blocked in the module.");
+	else if (targets->failure || targets->partial || targets->private_hidden)
+		puts("Of the locks that could be seen, none is held or wanted.");
 	else if (targets->nr_pids)
 		puts("No thread is blocked, and no lock in a region is held.");
 	else
@@ -56,7 +61,8 @@ static const struct argp argp = {
 	.args_doc = "[PATH|PID]...",
 	.doc = "Show who holds each lock and who is blocked on it, longest blocked first.\v"
 	       "With no argument, it shows every lock on which a thread sleeps in the module. "
-	       "With a region's PATH, it shows every lock there that is held or wanted; that needs "
+	       "With a region's PATH, it shows every lock there that is held, wanted or "
+	       "unrecoverable; that needs "
 	       "only read access to the file, and works when its users are stopped or dead. With a "
 	       "PID, it shows the locks in which that process has a part. A real-time "
 	       "thread is shown with its priority, and with whether it lends that to the holder.\n"
@@ -79,6 +85,7 @@ int who_main(int argc, char **argv)
 	status = targets_open(&targets, argv + first, argc - first) ?:
 			 collect_snapshot(&targets, &snapshot, false);
 	if (!status) {
+		collect_unrecoverable(&targets, &snapshot);
 		if (json)
 			print_as_json(&snapshot);
 		else
@@ -88,5 +95,5 @@ int who_main(int argc, char **argv)
 	}
 	snapshot_free(&snapshot);
 	targets_close(&targets);
-	return status;
+	return status ?: targets.failure;
 }

@@ -119,6 +119,8 @@ json_t *lock_json_in_full(const struct lock *lock)
 	json_object_set_new(json, "holder", claim_json(lock_holder(lock)));
 	json_object_set_new(json, "contenders", claims_json(lock, MARKLOCK_CONTENDER));
 	json_object_set_new(json, "waiters", claims_json(lock, MARKLOCK_WAITER));
+	if (lock->unrecoverable)
+		json_object_set_new(json, "unrecoverable", json_true());
 	if (lock->has_totals)
 		json_object_set_new(json, "totals",
 				    json_pack("{s:I, s:I, s:I, s:I}", "parks",

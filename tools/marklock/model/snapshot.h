@@ -52,6 +52,7 @@ struct lock {
 	const char *name;
 	const char *class;
 	const char *state; /* NULL if it is not known */
+	bool unrecoverable;
 
 	bool has_totals;
 	struct totals totals;

@@ -75,6 +75,10 @@ static void add(struct report_entry *sum, const struct report_entry *entry)
 {
 	sum->count += entry->count;
 	sum->total_ns += entry->total_ns;
+	if (entry->unfinished && (!sum->unfinished || !sum->holder))
+		sum->holder = entry->holder;
+	if (entry->unfinished && !sum->blocked)
+		sum->blocked = entry->blocked;
 	sum->unfinished += entry->unfinished;
 	if (entry->longest_ns > sum->longest_ns)
 		sum->longest_ns = entry->longest_ns;
@@ -185,21 +189,56 @@ static void print_site(const struct report *report, const struct report_entry *s
 	}
 }
 
-static void print_mutex(const struct report *report, struct contended *mutex)
+static void print_name(const struct report *report, const struct contended *mutex)
 {
 	const struct symbol *symbol = symbol_of(report, mutex->sum.mutex);
 
-	fprintf(stderr, "\nmutex %#" PRIx64, mutex->sum.address);
+	fprintf(stderr, "mutex %#" PRIx64, mutex->sum.address);
 	if (symbol) {
 		fputs(" (", stderr);
 		print_symbol(symbol);
 		fputc(')', stderr);
 	}
+}
+
+/* The one of the @count sorted @mutexes on which the holder of @held was still blocked, or NULL. */
+static const struct contended *wanted_by_holder(const struct contended *held,
+						const struct contended *mutexes, size_t count)
+{
+	for (size_t i = 0; i < count && mutexes[i].sum.unfinished; i++) {
+		for (size_t j = 0; j < mutexes[i].nr_sites; j++) {
+			const struct report_entry *site = &mutexes[i].sites[j];
+
+			if (site->image == held->sum.image && site->blocked == held->sum.holder)
+				return &mutexes[i];
+		}
+	}
+	return NULL;
+}
+
+static void print_holder(const struct report *report, const struct contended *mutex,
+			 const struct contended *wanted)
+{
+	fprintf(stderr, "    last seen held by thread %" PRIu32, mutex->sum.holder);
+	if (wanted) {
+		fputs(", which was still blocked on ", stderr);
+		print_name(report, wanted);
+	}
+	fputc('\n', stderr);
+}
+
+static void print_mutex(const struct report *report, struct contended *mutex,
+			const struct contended *mutexes, size_t count)
+{
+	fputc('\n', stderr);
+	print_name(report, mutex);
 	fputs(" of ", stderr);
 	mutex->sum.command[sizeof(mutex->sum.command) - 1] = '\0';
 	text_put(stderr, mutex->sum.command);
 	fprintf(stderr, "[%d]: ", mutex->sum.pid);
 	print_cost(&mutex->sum);
+	if (mutex->sum.unfinished && mutex->sum.holder)
+		print_holder(report, mutex, wanted_by_holder(mutex, mutexes, count));
 
 	qsort(mutex->sites, mutex->nr_sites, sizeof(*mutex->sites), by_cost);
 	for (size_t i = 0; i < mutex->nr_sites && i < SITES_SHOWN; i++)
@@ -229,7 +268,7 @@ void run_report_print(const struct report *report, uint64_t top)
 		remark("%" PRIu64 " contended locks are left out, for lack of room",
 		       report->dropped);
 	for (size_t i = 0; i < top; i++)
-		print_mutex(report, &mutexes[i]);
+		print_mutex(report, &mutexes[i], mutexes, nr_mutexes);
 	free(mutexes);
 	free(entries);
 }

@@ -5,23 +5,16 @@
 #include <errno.h>
 #include <libgen.h>
 #include <marklock.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "run/child.h"
 #include "run/run.h"
 #include "util/fail.h"
 #include "util/text.h"
 
 #define PRELOAD_NAME "libmarklock-preload.so"
-
-/* As with env(1). Lower statuses are the program's. */
-#define STATUS_CANNOT_START 125
-#define STATUS_CANNOT_RUN   126
-#define STATUS_NOT_FOUND    127
 
 struct run_options {
 	bool report;
@@ -106,99 +99,29 @@ static void allow_preload_under_asan(void)
 	free(list);
 }
 
-static int execute(char **program)
-{
-	int error;
-
-	execvp(*program, program);
-	error = errno;
-	remark("cannot run %s: %m", *program);
-	return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
-}
-
-/* What the terminal sends reaches the program by itself, as does what it sends to its group. */
-static void forward(const siginfo_t *info, pid_t child)
-{
-	bool hung_up = info->si_signo == SIGHUP && getsid(0) == getpid();
-
-	if (info->si_code == SI_QUEUE)
-		sigqueue(child, info->si_signo, info->si_value);
-	else if (hung_up || (info->si_code <= 0 && info->si_pid != child))
-		kill(child, info->si_signo);
-}
-
-/* Returns the wait status. @signals are blocked. */
-static int supervise(pid_t child, const sigset_t *signals)
-{
-	for (;;) {
-		siginfo_t info;
-		int status;
-
-		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD)
-			forward(&info, child);
-		if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
-			continue;
-		if (!WIFSTOPPED(status))
-			return status;
-		/* So that the shell sees its job stop. One that was stopped alone goes on alone. */
-		if (WSTOPSIG(status) != SIGSTOP)
-			raise(SIGSTOP);
-	}
-}
-
-static int end_like(int status)
-{
-	sigset_t fatal;
-
-	if (WIFEXITED(status))
-		return WEXITSTATUS(status);
-
-	/* A core dump of this process would replace the program's. */
-	prctl(PR_SET_DUMPABLE, 0);
-	signal(WTERMSIG(status), SIG_DFL);
-	raise(WTERMSIG(status));
-	sigemptyset(&fatal);
-	sigaddset(&fatal, WTERMSIG(status));
-	sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-	return 128 + WTERMSIG(status);
-}
-
 /* This process stays, so that the report comes however the program ends and whatever it closes. */
 static int execute_and_report(const struct run_options *options)
 {
 	int status, fd;
 	const struct report *report = run_report_create(&fd);
-	pid_t parent = getpid(), child;
-	sighandler_t on_child;
-	sigset_t all, mask;
+	sigset_t mask;
+	pid_t child;
 
 	if (!report)
 		return STATUS_CANNOT_START;
 
-	on_child = signal(SIGCHLD, SIG_DFL);
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &mask);
-	child = fork();
-	if (child < 0) {
-		remark("cannot start a process: %m");
+	child_prepare(&mask);
+	child = child_start(options->program, &mask);
+	if (child < 0)
 		return STATUS_CANNOT_START;
-	}
-	if (!child) {
-		/* SIGKILL cannot be forwarded. */
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		signal(SIGCHLD, on_child);
-		sigprocmask(SIG_SETMASK, &mask, NULL);
-		status = getppid() == parent ? execute(options->program) : STATUS_CANNOT_START;
-		_exit(status);
-	}
 
 	/* The far end of a pipe should see the program close it. */
 	close_range(STDIN_FILENO, STDOUT_FILENO, 0);
 	close_range(STDERR_FILENO + 1, fd - 1, 0);
 	closefrom(fd + 1);
-	status = supervise(child, &all);
+	status = child_supervise(child);
 	run_report_print(report, options->top);
-	return end_like(status);
+	return child_end_like(status);
 }
 
 int run_main(int argc, char **argv)
@@ -237,5 +160,5 @@ int run_main(int argc, char **argv)
 		return STATUS_CANNOT_START;
 	allow_preload_under_asan();
 	run_check_program(*options.program);
-	return options.report ? execute_and_report(&options) : execute(options.program);
+	return options.report ? execute_and_report(&options) : program_execute(options.program);
 }

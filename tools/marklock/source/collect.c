@@ -12,18 +12,28 @@ struct survey {
 	int64_t domain;
 };
 
-static int add_claim(const struct marklock_claim *found, void *arg)
+static struct lock *add_lock(const struct survey *survey, int64_t offset, uint64_t word,
+			     const char *name, const char *class)
 {
-	const struct survey *survey = arg;
 	struct marklock_fields fields;
 	struct lock lock = {
 		.domain = survey->domain,
-		.offset = found->offset,
+		.offset = offset,
 		.region = survey->region->path,
 		.inode = survey->region->inode,
-		.name = found->name,
-		.class = found->class_name,
+		.name = name,
+		.class = class,
 	};
+
+	if (word && !marklock_decode(word, &fields))
+		lock.state = marklock_state_name(fields.state);
+	return snapshot_add(survey->snapshot, &lock);
+}
+
+static int add_claim(const struct marklock_claim *found, void *survey)
+{
+	struct lock *lock = add_lock(survey, found->offset, found->word, found->name,
+				     found->class_name);
 	struct claim claim = {
 		.role = found->role,
 		.pid = found->thread.pid,
@@ -38,11 +48,9 @@ static int add_claim(const struct marklock_claim *found, void *arg)
 		.address = found->address,
 	};
 
-	if (found->word && !marklock_decode(found->word, &fields))
-		lock.state = marklock_state_name(fields.state);
 	memcpy(claim.command, found->thread.command, sizeof(claim.command));
 	snprintf(claim.state, sizeof(claim.state), "%s", found->thread.alive ? "alive" : "dead");
-	lock_add_claim(snapshot_add(survey->snapshot, &lock), &claim);
+	lock_add_claim(lock, &claim);
 	return 0;
 }
 
@@ -102,4 +110,23 @@ int collect_snapshot(const struct targets *targets, struct snapshot *snapshot, b
 		snapshot_filter(snapshot, in_targets, targets);
 	snapshot_sort(snapshot);
 	return status;
+}
+
+static int add_if_unrecoverable(const struct marklock_listing *found, void *survey)
+{
+	if (found->unrecoverable)
+		add_lock(survey, found->offset, found->word, found->name, found->class_name)
+			->unrecoverable = true;
+	return 0;
+}
+
+void collect_unrecoverable(const struct targets *targets, struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < targets->nr_regions; i++) {
+		struct survey survey = { snapshot, &targets->regions[i],
+					 FILE_DOMAINS + (int64_t)i };
+
+		marklock_list(targets->regions[i].handle, add_if_unrecoverable, &survey);
+	}
+	snapshot_sort(snapshot);
 }

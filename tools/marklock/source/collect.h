@@ -10,5 +10,7 @@
  * module's totals. Returns a status. The caller frees @snapshot even after a failure.
  */
 int collect_snapshot(const struct targets *targets, struct snapshot *snapshot, bool totals);
+/* Add the unrecoverable locks of the regions of @targets, in which no thread need have a part. */
+void collect_unrecoverable(const struct targets *targets, struct snapshot *snapshot);
 
 #endif /* SOURCE_COLLECT_H */

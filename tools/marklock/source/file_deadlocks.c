@@ -10,8 +10,6 @@
 #include "source/collect.h"
 #include "source/file_deadlocks.h"
 
-#define SETTLED_NS 1000000000
-
 /* Sleep until every thread in @deadlocks has been blocked for SETTLED_NS. */
 static void let_settle(const struct deadlocks *deadlocks)
 {

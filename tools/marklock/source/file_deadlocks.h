@@ -6,6 +6,9 @@
 #include "model/cycles.h"
 #include "source/targets.h"
 
+/* A file does not show deadlines, so a thread counts once it has been blocked for this long. */
+#define SETTLED_NS 1000000000
+
 /* Fill @deadlocks with those among the regions of @targets. May take a second. Returns a status. */
 int file_deadlocks(const struct targets *targets, struct deadlocks *deadlocks);
 

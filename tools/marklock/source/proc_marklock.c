@@ -47,13 +47,17 @@ static bool may_trace_all(void)
 	       in_first_namespace("/proc/self/ns/user", FIRST_USER_NS_INODE);
 }
 
-void module_remark_on_limits(void)
+bool module_remark_on_limits(void)
 {
-	if (!may_trace_all())
+	bool only_own = !may_trace_all();
+	bool only_here = !in_first_namespace("/proc/self/ns/pid", FIRST_PID_NS_INODE);
+
+	if (only_own)
 		remark("only your own processes were seen; %s sees everybody's",
 		       geteuid() ? "root (sudo)" : "the host's root, with CAP_SYS_PTRACE,");
-	if (!in_first_namespace("/proc/self/ns/pid", FIRST_PID_NS_INODE))
+	if (only_here)
 		remark("only this PID namespace was seen; run it on the host to see the others");
+	return only_own || only_here;
 }
 
 /* Call @fn on each line of the file @name, without its line end. */

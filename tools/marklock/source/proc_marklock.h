@@ -14,7 +14,7 @@ int module_stats(json_t *counters);
 int module_monitors(struct snapshot *snapshot);
 /* Add to @deadlocks each cycle that the module has confirmed. */
 int module_deadlocks(struct deadlocks *deadlocks);
-/* Say which processes the module hides from this user, if any. Call it after an empty answer. */
-void module_remark_on_limits(void);
+/* Say which processes the module hides from this user, if any. Call it after an empty answer. Returns whether it has. */
+bool module_remark_on_limits(void);
 
 #endif /* SOURCE_PROC_MARKLOCK_H */

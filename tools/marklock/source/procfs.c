@@ -5,9 +5,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "source/procfs.h"
 #include "util/array.h"
+
+#define LOOK_US		 2000
+#define MAX_LOOKS	 500
+#define MAX_HIDDEN_LOOKS 5
 
 static FILE *open_of(pid_t tid, const char *name)
 {
@@ -96,6 +101,40 @@ bool task_command(pid_t tid, char command[static 16])
 	text[length - 1] = '\0';
 	memcpy(command, text, length);
 	return true;
+}
+
+/* The kernel function in which the task sleeps. False if it runs, or the caller may not trace it. */
+static bool task_wchan(pid_t tid, char *function, int size)
+{
+	FILE *wchan = open_of(tid, "wchan");
+	bool known = wchan && fgets(function, size, wchan) && *function != '0';
+
+	if (wchan)
+		fclose(wchan);
+	return known;
+}
+
+/* A sleeper is up now and then for a look at its lock, and may then wait long for a CPU. */
+bool task_may_be_on_futex(pid_t tid)
+{
+	unsigned int hidden = 0;
+
+	for (unsigned int looks = 0; looks < MAX_LOOKS; looks++) {
+		char function[128];
+		struct task task;
+
+		if (!task_read(tid, &task))
+			return false;
+		/* One that is stopped may go back to any sleep. */
+		if (toupper(task.state) == 'T')
+			return true;
+		if (task.state == 'S' && task_wchan(tid, function, sizeof(function)))
+			return strstr(function, "futex") || strstr(function, "rt_mutex");
+		if (task.state == 'S' && ++hidden == MAX_HIDDEN_LOOKS)
+			return true;
+		usleep(LOOK_US);
+	}
+	return false;
 }
 
 pid_t task_live_in(pid_t pid)

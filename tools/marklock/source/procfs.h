@@ -34,6 +34,8 @@ pid_t *procfs_list(size_t *count, const char *format, ...) __attribute__((format
 bool task_read(pid_t tid, struct task *task);
 /* Copy the task's name. Returns false, and leaves @command alone, if there is no such task. */
 bool task_command(pid_t tid, char command[static 16]);
+/* False if the task sleeps on something other than a futex, or is busy for a whole second. */
+bool task_may_be_on_futex(pid_t tid);
 /* A thread through which to see the memory and files of @pid, whose first thread may have ended. */
 pid_t task_live_in(pid_t pid);
 /* Fill @mappings with the shared mappings of @tid's process. Returns 0 or an errno value. */

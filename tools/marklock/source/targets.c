@@ -51,12 +51,7 @@ int targets_add_path(struct targets *targets, const char *path)
 	char real[PATH_MAX];
 	int err = add_region(targets, path, realpath(path, real) ?: path, true);
 
-	if (err == EACCES || err == EPERM)
-		return fail_path(path, err);
-	if (err)
-		return fail(err == EINVAL || err == ENOENT ? STATUS_USAGE : STATUS_FAILED, "%s",
-			    marklock_error());
-	return STATUS_OK;
+	return err ? fail_region(path, err) : STATUS_OK;
 }
 
 /* A search of one process for the regions that it has open. */
@@ -155,6 +150,7 @@ static int report_reach(const struct inquiry *inquiry, pid_t pid)
 	if (inquiry->uses_module)
 		return STATUS_OK;
 	if (inquiry->nr_regions) {
+		inquiry->targets->private_hidden = true;
 		remark("process %d does not use the module, so only its regions are shown", pid);
 		return STATUS_OK;
 	}
@@ -198,47 +194,52 @@ static int add_process(struct targets *targets, pid_t pid)
 	return report_reach(&inquiry, task.pid);
 }
 
+/* One argument that cannot be read must not hide what the others show. */
+static void count_outcome(struct targets *targets, int status)
+{
+	targets->any_read |= !status;
+	targets->failure = targets->failure ?: status;
+}
+
 /* A list as pidof or pgrep prints it, in one argument. */
-static int add_processes(struct targets *targets, const char *list)
+static void add_processes(struct targets *targets, const char *list)
 {
 	char *copy = must(strdup(list)), *rest, *word = strtok_r(copy, PID_SEPARATORS, &rest);
-	int status;
 
 	do {
 		uint64_t pid;
+		int status;
 
 		if (word && count_parse(word, INT_MAX, &pid))
 			status = add_process(targets, (pid_t)pid);
 		else
 			status = fail(STATUS_USAGE, "'%s' is neither a PID nor a path",
 				      word ?: list);
-	} while (!status && (word = strtok_r(NULL, PID_SEPARATORS, &rest)));
+		count_outcome(targets, status);
+	} while ((word = strtok_r(NULL, PID_SEPARATORS, &rest)));
 	free(copy);
-	return status;
 }
 
-static int add_argument(struct targets *targets, const char *argument)
+static void add_file(struct targets *targets, const char *path)
 {
-	int status;
+	int status = targets_add_path(targets, path);
 
-	if (!argument[strspn(argument, "0123456789" PID_SEPARATORS)])
-		return add_processes(targets, argument);
-
-	status = targets_add_path(targets, argument);
-	if (status && !strchr(argument, '/') && access(argument, F_OK))
+	if (status && !strchr(path, '/') && access(path, F_OK))
 		remark("if that is a program, give its PIDs: $(pidof NAME)");
-	return status;
+	count_outcome(targets, status);
 }
 
 int targets_open(struct targets *targets, char **arguments, int count)
 {
-	int status = STATUS_OK;
-
 	*targets = (struct targets){ .named = count };
 	sigaction(SIGBUS, &(struct sigaction){ .sa_handler = on_truncation }, NULL);
-	for (int i = 0; !status && i < count; i++)
-		status = add_argument(targets, arguments[i]);
-	return status;
+	for (int i = 0; i < count; i++) {
+		if (arguments[i][strspn(arguments[i], "0123456789" PID_SEPARATORS)])
+			add_file(targets, arguments[i]);
+		else
+			add_processes(targets, arguments[i]);
+	}
+	return targets->any_read ? STATUS_OK : targets->failure;
 }
 
 void targets_close(struct targets *targets)

@@ -17,13 +17,17 @@ struct targets {
 	size_t nr_regions;
 	pid_t *pids;
 	size_t nr_pids;
-	bool named;   /* there were arguments */
-	bool partial; /* some of a process's regions can be seen only through the module */
+	bool named;	     /* there were arguments */
+	bool partial;	     /* some of a process's regions can be seen only through the module */
+	bool private_hidden; /* some process does not use the module */
+	bool any_read;
+	int failure; /* the status for the first argument that could not be read, and is left out */
 };
 
 /*
  * Fill @targets from a command's arguments. Each is a list of PIDs if it has only numbers, and else
- * a region's path. Returns a status. targets_close() must follow, even after a failure.
+ * a region's path. Returns a status, which is a failure only if none could be read. targets_close()
+ * must follow, even then.
  */
 int targets_open(struct targets *targets, char **arguments, int count);
 void targets_close(struct targets *targets);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
+#include <marklock.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,4 +61,12 @@ int fail_path(const char *path, int error)
 		return fail(STATUS_FAILED, "%s: %s", path, strerror(error));
 	remark("%s: %s", path, strerror(error));
 	return fail_no_privilege("read it", "as its owner");
+}
+
+int fail_region(const char *path, int error)
+{
+	if (error == EACCES || error == EPERM)
+		return fail_path(path, error);
+	return fail(error == EINVAL || error == ENOENT ? STATUS_USAGE : STATUS_FAILED, "%s",
+		    marklock_error());
 }

@@ -16,5 +16,7 @@ int fail_no_module(void);
 int fail_no_privilege(const char *action, const char *alternative);
 /* Say why @path could not be opened or read, from the errno value @error. */
 int fail_path(const char *path, int error);
+/* Likewise after a failed open of the region at @path. */
+int fail_region(const char *path, int error);
 
 #endif /* UTIL_FAIL_H */

@@ -5,11 +5,12 @@
 
 enum status {
 	STATUS_OK,
-	STATUS_FOUND, /* a deadlock */
+	STATUS_FOUND, /* a deadlock, or for `hold` another holder */
 	STATUS_USAGE,
 	STATUS_FAILED,
 	STATUS_NO_MODULE,
 	STATUS_NO_PRIVILEGE,
+	STATUS_PARTIAL, /* no deadlock, in a view that could have missed one */
 };
 
 #endif /* UTIL_STATUS_H */

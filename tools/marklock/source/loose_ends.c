@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A region's file shows only the threads that are blocked in that region. A holder that seems free
+ * there may be entering a private lock, or one in a region that was not named. Without the module it
+ * then sleeps on a futex, which is all that /proc can tell.
+ */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "model/format.h"
+#include "source/collect.h"
+#include "source/file_deadlocks.h"
+#include "source/loose_ends.h"
+#include "source/procfs.h"
+#include "util/fail.h"
+
+/* Whether @claim, which is on @lock, is by the holder of @held. */
+static bool is_holder_of(const struct lock *held, const struct lock *lock,
+			 const struct claim *claim)
+{
+	const struct claim *holder = lock_holder(held);
+
+	if (held->domain == lock->domain && holder->identity)
+		return holder->identity == claim->identity;
+	return !holder->own_ids && !claim->own_ids && holder->tid == claim->tid;
+}
+
+/* Whether the holder of @held is a contender or a waiter of some lock in @snapshot. */
+static bool blocked_in_sight(const struct snapshot *snapshot, const struct lock *held)
+{
+	/* Locks that have a blocked thread come first. */
+	for (size_t i = 0; i < snapshot->nr_locks && lock_longest_blocked(snapshot->locks[i]);
+	     i++) {
+		const struct lock *lock = snapshot->locks[i];
+
+		for (size_t j = 0; j < lock->nr_claims; j++) {
+			if (lock->claims[j].role != MARKLOCK_HOLDER &&
+			    is_holder_of(held, lock, &lock->claims[j]))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* For how long a contender of @lock has been behind a holder that may be blocked unseen; or 0. */
+static uint64_t loose_for(const struct snapshot *snapshot, const struct lock *lock)
+{
+	const struct claim *holder = lock_holder(lock);
+
+	for (size_t i = 0; holder && !claim_dead(holder) && i < lock->nr_claims; i++) {
+		if (lock->claims[i].role != MARKLOCK_CONTENDER)
+			continue;
+		if (blocked_in_sight(snapshot, lock) ||
+		    (!holder->own_ids && holder->tid && !task_may_be_on_futex(holder->tid)))
+			return 0;
+		return lock->claims[i].blocked_ns;
+	}
+	return 0;
+}
+
+static void remark_on(const struct lock *lock)
+{
+	char *text;
+	size_t size;
+	FILE *out = must(open_memstream(&text, &size));
+
+	format_thread(out, lock_holder(lock));
+	fputs(" holds ", out);
+	format_lock(out, lock);
+	fclose(out);
+	remark("%s, and may be blocked on a private lock or in another region", text);
+	free(text);
+}
+
+/* Remark on those that have lasted SETTLED_NS. Sets @longest to the longest time of any. */
+static int look(const struct targets *targets, uint64_t *longest)
+{
+	struct snapshot snapshot;
+	int status = collect_snapshot(targets, &snapshot, false);
+
+	*longest = 0;
+	for (size_t i = 0; i < snapshot.nr_locks; i++) {
+		uint64_t ns = loose_for(&snapshot, snapshot.locks[i]);
+
+		if (ns >= SETTLED_NS)
+			remark_on(snapshot.locks[i]);
+		if (ns > *longest)
+			*longest = ns;
+	}
+	snapshot_free(&snapshot);
+	return status;
+}
+
+int loose_ends_report(const struct targets *targets, bool *found)
+{
+	uint64_t longest;
+	int status = look(targets, &longest);
+
+	if (!status && longest && longest < SETTLED_NS) {
+		usleep((useconds_t)((SETTLED_NS - longest) / 1000 + 1));
+		status = look(targets, &longest);
+	}
+	*found = longest >= SETTLED_NS;
+	return status;
+}
