@@ -20,12 +20,12 @@ public:
 
 	/* If these throw, the lock is not held. After EOWNERDEAD the next holder can repair it. */
 
-	void lock()
+	__attribute__((always_inline)) void lock()
 	{
 		entered(marklock_enter(&word));
 	}
 
-	bool try_lock()
+	__attribute__((always_inline)) bool try_lock()
 	{
 		return entered(marklock_try_enter(&word));
 	}
@@ -60,7 +60,7 @@ public:
 	}
 
 	/* This fails only where nothing is held, as after a wait's ENOTRECOVERABLE. */
-	void unlock() noexcept
+	__attribute__((always_inline)) void unlock() noexcept
 	{
 		marklock_exit(&word);
 	}
@@ -137,8 +137,8 @@ private:
 		fail(err);
 	}
 
-	/* Small enough to be inlined, so that success costs no call. */
-	bool entered(int err)
+	/* Inlined, so that success costs no call. */
+	__attribute__((always_inline)) bool entered(int err)
 	{
 		return MARKLOCK_LIKELY(!err) || !refused(err);
 	}

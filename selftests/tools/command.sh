@@ -110,7 +110,7 @@ who_forgets_a_death_that_was_recovered_from() {
 	exits 0 marklock who "$region"
 	text_is <<<'No lock is held, and no thread is blocked.'
 	exits 0 marklock stats --json "$region"
-	json_is '.recoveries == 1 and .parks >= 1 and .revocations == 0'
+	json_is '.recoveries == 1 and .parks >= 1 and .revocations == 0 and .leases == 0'
 	exits 0 marklock stats --prometheus "$region"
 	grep -qxF "marklock_region_recoveries_total{region=\"$region\"} 1" "$tmp/out"
 }

@@ -41,7 +41,8 @@ each_kind_of_word() {
 	local word words=()
 
 	for word in 0 0x18 0x8205 0x04000e5264008285 0x1234567800000019 0x04000800 0x04000a00 \
-		0x8000012304000a00 0x0000002a04001c82 0x602 0x202 0x7f0000001003 7 0x101; do
+		0x8000012304000a00 0x0000002a04001c82 0x602 0x202 0x7f0000001003 7 0x101 \
+		0x81 0x04000e5264007e05; do
 		words+=("(marklock_t)(unsigned long)$word")
 	done
 	diff - <(print_in "$PLANTED" -- "${words[@]}") <<-EOF
@@ -59,6 +60,8 @@ each_kind_of_word() {
 		<marked, forwarded to 0x7f0000001000>
 		<no mark word: 0x7>
 		<no mark word: 0x101>
+		<unlocked>
+		<leased to slot 1 generation 1>
 	EOF
 }
 

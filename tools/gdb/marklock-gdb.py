@@ -15,6 +15,8 @@ THIN, UNLOCKED, INFLATED, MARKED, BIASED = 0, 1, 2, 3, 5
 REVOKED, INCONSISTENT = 1, 3
 SLOT_BITS, THREAD_BITS = 15, 21
 AGE_MASK = 0x78
+STREAK = 1 << 7
+CLASS_OF_LEASES = 63
 STAMPED = 1 << 63
 
 # uapi/marklock/record.h, slot.h and domain.h
@@ -162,10 +164,14 @@ def thread_text(thread, place):
 
 def describe_biased(word, place):
     owner, index = field(word, 43, THREAD_BITS), field(word, 9, 16)
-    yield "biased to " + thread_text(owner, place) if owner else "anonymous"
+    leased = owner and index == CLASS_OF_LEASES
+    verb = "leased to " if leased else "biased to "
+    yield verb + thread_text(owner, place) if owner else "anonymous"
     if owner and place:
         depth = place.depth(owner)
         yield "depth %d" % depth if depth else "not held"
+    if leased:
+        return
     yield "class %s" % (place and place.class_name(index) or index)
     if field(word, 7, 2):
         yield "epoch %d" % field(word, 7, 2)
@@ -207,7 +213,7 @@ def describe(word, place):
     elif (
         tag == INFLATED
         or (tag == THIN and field(word, 11, SLOT_BITS))
-        or field(word & ~AGE_MASK, 0, 32) == UNLOCKED
+        or field(word & ~(AGE_MASK | STREAK), 0, 32) == UNLOCKED
     ):
         parts = list(describe_unbiased(word, place))
     else:

@@ -41,6 +41,7 @@ static const struct metric {
 	{ "bulk_revokes", .help = "Classes that lost the right to a bias." },
 	{ "deaths", .help = "Threads that died or called exec while attached." },
 	{ "recoveries", .help = "Locks that were recovered from a dead holder." },
+	{ "leases", .help = "Locks leased to a thread that took them many times in a row." },
 };
 
 /* A counter that is not in the table is shown all the same. */
@@ -122,6 +123,7 @@ static void add_region(json_t *counters, marklock_region_t *region)
 	add(counters, "deflations", stats.deflations);
 	add(counters, "parks", stats.parks);
 	add(counters, "recoveries", stats.recoveries);
+	add(counters, "leases", stats.leases);
 }
 
 struct options {
