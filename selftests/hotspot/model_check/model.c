@@ -73,7 +73,7 @@ static void count_revocation(struct class *class)
 	}
 }
 
-static void drop_bias(struct object *o)
+static void revoke_if_biased(struct object *o)
 {
 	if (bias_in_force(o))
 		count_revocation(o->class);
@@ -83,7 +83,7 @@ static void drop_bias(struct object *o)
 
 static void inflate(struct object *o)
 {
-	drop_bias(o);
+	revoke_if_biased(o);
 	o->state = MARKLOCK_INFLATED;
 }
 
@@ -132,7 +132,7 @@ int model_exit(struct thread *t, struct object *o)
 
 int model_hash(struct thread *t, struct object *o)
 {
-	drop_bias(o);
+	revoke_if_biased(o);
 	if (o->state == MARKLOCK_THIN && !(holds(t, o) && o->hash))
 		inflate(o);
 	return 0;
@@ -162,7 +162,7 @@ int model_notify(struct thread *t, struct object *o)
 		inflate(o);
 		return EPERM;
 	}
-	drop_bias(o);
+	revoke_if_biased(o);
 	for (struct thread *w = threads; w < threads + THREADS; w++) {
 		if (w->status == WAITING && w->object == o && (!oldest || w->since < oldest->since))
 			oldest = w;

@@ -64,6 +64,7 @@ struct mm_struct {
 
 struct task_struct {
 	int on_rq, on_cpu, cpu;
+	unsigned int rt_priority;
 	const struct cred *real_cred;
 };
 
@@ -86,7 +87,7 @@ struct page;
 #define kunmap_local(address)
 #define put_page(page)
 
-#define current		   NULL
+#define current		   (&(struct task_struct){ 0 })
 #define task_cpu(task)	   READ_ONCE((task)->cpu)
 #define smp_processor_id() 0
 #define preempt_disable()
