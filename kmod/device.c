@@ -140,8 +140,7 @@ static int do_handshake(struct ml_domain *domain, const struct marklock_handshak
 
 	if (everyone)
 		return ml_handshake_domain(domain);
-	ml_handshake_thread(domain, args->thread);
-	return 0;
+	return ml_handshake_thread(domain, args->thread);
 }
 
 /* Fill in the results of QUERY for the live @member. */
@@ -176,8 +175,8 @@ static int do_query(struct ml_domain *domain, struct marklock_query *args, void 
 	spin_unlock(&domain->lock);
 
 	/* GONE promises that the thread's stores are visible, and PF_EXITING is no release. */
-	if (exiting)
-		ml_handshake_thread(domain, args->thread);
+	if (exiting && ml_handshake_thread(domain, args->thread))
+		return -EINTR;
 
 	return copy_to_user(argp, args, sizeof(*args)) ? -EFAULT : 0;
 }

@@ -17,7 +17,8 @@
  * alone would not do: between two threads of a process, no barrier need follow on_cpu = 1.
  *
  * A target that leaves the CPU before the interrupt arrives passes through (F), and one that
- * moves to another passes through (E) after the caller read its old CPU.
+ * moves to another passes through (E) after the caller read its old CPU. So it does not matter how
+ * long throttle.c holds the interrupt back.
  */
 #include <linux/cpumask.h>
 #include <linux/slab.h>
@@ -51,16 +52,21 @@ static bool needs_interrupt(const struct task_struct *task)
 	return false;
 }
 
-static void run_barrier(void *unused)
+static void run_barrier(void *sender)
 {
 	smp_mb(); /* pairs with (C) */
+	ml_throttle_charge(sender);
 	ml_stat_add(ML_STAT_INTERRUPTS_SENT, 1);
 }
 
-/* On return, the member @id has passed a full barrier since the call began, or is not running. */
-void ml_handshake_thread(struct ml_domain *domain, u64 id)
+/*
+ * Returns 0 once the member @id has passed a full barrier since the call began, or is not running;
+ * or -EINTR if the caller is being killed.
+ */
+int ml_handshake_thread(struct ml_domain *domain, u64 id)
 {
 	struct ml_member *target;
+	ktime_t due = 0;
 	int cpu = -1;
 
 	smp_mb(); /* (C) */
@@ -68,8 +74,10 @@ void ml_handshake_thread(struct ml_domain *domain, u64 id)
 	/* A thread that is gone, or yet to come, is ordered by the lock. */
 	spin_lock(&domain->lock);
 	target = ml_domain_member(domain, id);
-	if (target && needs_interrupt(target->task))
+	if (target && needs_interrupt(target->task)) {
 		cpu = task_cpu(target->task);
+		due = ml_throttle_due(target->task, ml_on_cpu(target->task), cpu);
+	}
 	/* Whatever else wants this CPU is not running now. */
 	if (cpu == smp_processor_id()) {
 		ml_stat_add(ML_STAT_INTERRUPTS_SAVED, 1);
@@ -77,49 +85,66 @@ void ml_handshake_thread(struct ml_domain *domain, u64 id)
 	}
 	spin_unlock(&domain->lock);
 
+	if (ml_throttle_wait(due))
+		return -EINTR;
+
 	/* This fails only for an offline CPU, which runs nobody. */
 	if (cpu >= 0)
-		smp_call_function_single(cpu, run_barrier, NULL, true);
+		smp_call_function_single(cpu, run_barrier, current, true);
 
 	smp_mb(); /* the caller's loads come after; pairs with run_barrier() */
 	ml_stat_add(ML_STAT_HANDSHAKES, 1);
 	trace_marklock_handshake(domain, id, cpu >= 0);
+	return 0;
 }
 
-static bool collect_cpu(struct ml_member *target, void *cpus)
+struct targets {
+	cpumask_var_t cpus;
+	ktime_t due; /* when all of them may be interrupted */
+};
+
+static bool collect_cpu(struct ml_member *target, void *data)
 {
-	if (needs_interrupt(target->task))
-		__cpumask_set_cpu(task_cpu(target->task), cpus);
+	struct targets *targets = data;
+	ktime_t due;
+	int cpu;
+
+	if (!needs_interrupt(target->task))
+		return false;
+	cpu = task_cpu(target->task);
+	__cpumask_set_cpu(cpu, targets->cpus);
+	due = ml_throttle_due(target->task, ml_on_cpu(target->task), cpu);
+	targets->due = max(targets->due, due);
 	return false;
 }
 
 /* Run a full barrier on every member that may be running. Returns 0, -ENOMEM or -EINTR. */
 int ml_handshake_domain(struct ml_domain *domain)
 {
-	cpumask_var_t cpus;
+	struct targets targets = {};
 	int err;
 
-	if (!zalloc_cpumask_var(&cpus, GFP_KERNEL_ACCOUNT))
+	if (!zalloc_cpumask_var(&targets.cpus, GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
 
 	smp_mb(); /* (C) */
 
 	/* A thread that comes or goes during the walk is ordered by the lock. */
-	err = ml_domain_walk(domain, collect_cpu, cpus);
+	err = ml_domain_walk(domain, collect_cpu, &targets) ?: ml_throttle_wait(targets.due);
 	if (err) {
-		free_cpumask_var(cpus);
+		free_cpumask_var(targets.cpus);
 		return err;
 	}
 
 	/* No target is running on the current CPU. */
 	preempt_disable();
-	__cpumask_clear_cpu(smp_processor_id(), cpus);
-	smp_call_function_many(cpus, run_barrier, NULL, true);
+	__cpumask_clear_cpu(smp_processor_id(), targets.cpus);
+	smp_call_function_many(targets.cpus, run_barrier, current, true);
 	preempt_enable();
 
 	smp_mb(); /* the caller's loads come after; pairs with run_barrier() */
-	trace_marklock_handshake(domain, 0, cpumask_weight(cpus));
-	free_cpumask_var(cpus);
+	trace_marklock_handshake(domain, 0, cpumask_weight(targets.cpus));
+	free_cpumask_var(targets.cpus);
 	ml_stat_add(ML_STAT_DOMAIN_HANDSHAKES, 1);
 	return 0;
 }

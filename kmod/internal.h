@@ -12,7 +12,7 @@
  *
  *	device.c					the ioctls
  *	task.c		handshake.c	proc.c
- *	member.c			deadlock.c
+ *	member.c	throttle.c	deadlock.c
  *	park.c	 wake.c	  alert.c	snapshot.c	watch.c	 patrol.c
  *	tables.c	  walk.c	peek.c
  *	queue.c
@@ -26,6 +26,7 @@
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H
 
+#include <linux/ktime.h>
 #include <linux/percpu.h>
 #include <linux/rbtree.h>
 #include <linux/refcount.h>
@@ -391,9 +392,14 @@ void ml_tasks_exit(void);
 int ml_park(struct ml_member *member, const struct marklock_park *args);
 void ml_park_forget(struct ml_member *member);
 
+/* throttle.c */
+ktime_t ml_throttle_due(const struct task_struct *target, bool running, int cpu);
+int ml_throttle_wait(ktime_t due);
+void ml_throttle_charge(const struct task_struct *sender);
+
 /* handshake.c */
 bool ml_on_cpu(const struct task_struct *task);
-void ml_handshake_thread(struct ml_domain *domain, u64 id);
+int ml_handshake_thread(struct ml_domain *domain, u64 id);
 int ml_handshake_domain(struct ml_domain *domain);
 
 /* proc.c */

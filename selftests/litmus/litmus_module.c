@@ -59,11 +59,11 @@ FIXTURE_TEARDOWN(handshake)
 
 static bool request_and_look(u64 thread)
 {
-	int err = 0;
+	int err;
 
 	WRITE_ONCE(request, 1);
 	if (thread)
-		ml_handshake_thread(&domain, thread);
+		err = ml_handshake_thread(&domain, thread);
 	else
 		err = ml_handshake_domain(&domain);
 	(void)READ_ONCE(record);

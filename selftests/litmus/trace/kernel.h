@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <linux/types.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 #include "trace.h"
 
@@ -18,6 +19,7 @@
 
 typedef __u32 u32;
 typedef __u64 u64;
+typedef __s64 ktime_t;
 
 #define TRACED(p, kind, order) (*(__typeof__(p))trace_event(p, kind, order))
 
@@ -88,6 +90,7 @@ struct page;
 #define put_page(page)
 
 #define current		   (&(struct task_struct){ 0 })
+#define max		   MAX
 #define task_cpu(task)	   READ_ONCE((task)->cpu)
 #define smp_processor_id() 0
 #define preempt_disable()

@@ -46,6 +46,11 @@ struct ml_member {
 	unsigned int sleeps; /* for the tests */
 };
 
+struct targets {
+	cpumask_var_t cpus;
+	ktime_t due;
+};
+
 struct ml_domain {
 	int lock;
 	unsigned int nr_members, nr_queues, deaths;
@@ -97,6 +102,9 @@ static inline int left_out(const void *object, ...)
 #define ml_queue_add	      left_out
 #define ml_wakeups_flush      left_out
 
+#define ml_throttle_due(target, running, cpu) 0
+#define ml_throttle_wait(due)		      ((void)(due), 0)
+#define ml_throttle_charge(sender)
 #define ml_stat_add(stat, count) ((void)0)
 #define trace_marklock_handshake(...)
 #define trace_marklock_wake(...)
@@ -114,7 +122,7 @@ bool ml_wake_thread(struct ml_domain *domain, u64 id, bool anywhere);
 bool may_see(const struct file *reader, const struct ml_member *member);
 void ml_member_leave(struct ml_member *member, unsigned int *alert_budget);
 bool ml_on_cpu(const struct task_struct *task);
-void ml_handshake_thread(struct ml_domain *domain, u64 id);
+int ml_handshake_thread(struct ml_domain *domain, u64 id);
 int ml_handshake_domain(struct ml_domain *domain);
 
 #endif /* SELFTESTS_MODULE_H */
