@@ -20,7 +20,7 @@ static bool in_library(const struct symbol *symbol)
 {
 	return (symbol->object && starts_with(basename(symbol->object), "libmarklock")) ||
 	       (symbol->function && (starts_with(symbol->function, "marklock_") ||
-				     !strcmp(symbol->function, "ml_enter")));
+				     !strcmp(symbol->function, "ml_enter_as")));
 }
 
 /* How a thread came to sleep within the library would only split the total of one call. */
