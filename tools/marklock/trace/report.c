@@ -14,7 +14,7 @@ static bool starts_with(const char *text, const char *prefix)
 
 /*
  * The names cover the inline fast paths, and a library that is linked statically. An enter reaches
- * ml_enter() by tail calls, so there that is its outermost frame.
+ * ml_enter_as() by tail calls, so there that is its outermost frame.
  */
 static bool in_library(const struct symbol *symbol)
 {
