@@ -57,7 +57,7 @@ int ml_enter_as(marklock_t *lock, u64 deadline, const void *site, bool interrupt
 		struct marklock_record *begun;
 
 		err = ml_view_switch(lock, &op.me);
-		if (err || marklock_fast_enter(lock, &begun, true) ||
+		if (err || marklock_fast_enter(lock, &begun, MARKLOCK_NESTED) ||
 		    !ml_semifast_enter(lock, begun, ML_SEMIFAST_ONLY, site))
 			return err;
 	}

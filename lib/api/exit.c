@@ -18,7 +18,7 @@ int ml_exit(marklock_t *lock)
 
 	if (!marklock_in_view(&ml_view()->fast, lock)) {
 		err = ml_view_switch(lock, &op.me);
-		if (err || marklock_fast_exit(lock))
+		if (err || marklock_fast_exit(lock, MARKLOCK_NESTED))
 			return err;
 	}
 

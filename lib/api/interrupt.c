@@ -51,7 +51,7 @@ int marklock_enter_interruptible(marklock_t *lock, const struct timespec *deadli
 		return err;
 	if (ml_interrupt_consume(me))
 		return EINTR;
-	if (marklock_fast_enter(lock, &begun, true) ||
+	if (marklock_fast_enter(lock, &begun, MARKLOCK_NESTED) ||
 	    !ml_semifast_enter(lock, begun, ML_SEMIFAST_ONLY, site))
 		return 0;
 

@@ -126,7 +126,7 @@ private:
 		check(err);
 	}
 
-	bool refused(int err)
+	[[gnu::cold, gnu::noinline]] bool refused(int err)
 	{
 		if (err == EBUSY || err == ETIMEDOUT)
 			return true;

@@ -69,7 +69,7 @@ static always_inline bool lock_fast(struct mutex *mutex, struct marklock_record 
 		return true;
 	if (unlikely(!mutex_at_home(mutex)) && !make_first_home(mutex))
 		return false;
-	if (unlikely(!marklock_fast_enter(&mutex->lock, begun, false)))
+	if (unlikely(!marklock_fast_enter(&mutex->lock, begun, MARKLOCK_OUTERMOST)))
 		return false;
 	mutex_set_owner(mutex, caller.tid);
 	return true;

@@ -264,13 +264,30 @@ MARKLOCK_INLINE bool marklock_take_biased(const marklock_t *lock, struct markloc
 	       (word & ~(uint64_t)MARKLOCK_AGE_MASK) == __atomic_load_n(bias, __ATOMIC_ACQUIRE);
 }
 
+/* Ask for the word's cache line as a writer. A load would share it, and a swap then ask again. */
+MARKLOCK_INLINE void marklock_prefetch(const marklock_t *lock)
+{
+#ifdef __x86_64__
+	__asm__ volatile("prefetchw (%0)" : : "r"(lock));
+#else
+	__builtin_prefetch(lock, 1);
+#endif
+}
+
+/* The cases that a fast path takes on. Each includes the one before. */
+enum marklock_reach {
+	MARKLOCK_LAST_BIAS, /* the lock that the caller entered last, if that was by a bias */
+	MARKLOCK_OUTERMOST,
+	MARKLOCK_NESTED,
+};
+
 /*
- * Enter a lock that is biased to the caller or unlocked, or with @may_nest the caller's already. If
- * this fails on a lock that is in view and whose record was free, it sets @begun to that record. It
- * may have a key by then, which the caller must use or clear.
+ * Enter a lock that is biased to the caller, unlocked, or the caller's already. If this fails on a
+ * lock that is in view and whose record was free, it may set @begun to that record. That may have a
+ * key by then, which the caller must use or clear.
  */
 MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_record **begun,
-					 bool may_nest)
+					 enum marklock_reach reach)
 {
 	struct marklock_current *own = &marklock_current_v2;
 	struct marklock_record *record = own->last_record;
@@ -281,17 +298,20 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 	/* An idle key shows that the lock is in view: see ml_views_withdraw(). */
 	MARKLOCK_HIDE(idle);
 	*begun = record;
-	if (MARKLOCK_LIKELY(record->key == idle))
+	if (MARKLOCK_OFTEN(record->key == idle))
 		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
 					    own->last_bias);
 
 	*begun = NULL;
+	if (reach == MARKLOCK_LAST_BIAS)
+		return false;
+	marklock_prefetch(lock);
 	view = own->view;
 	record = marklock_record_of(lock);
 	if (MARKLOCK_UNLIKELY(!marklock_in_view(view, lock)))
 		return false;
 	if (MARKLOCK_UNLIKELY(!marklock_key_free(record->key)))
-		return may_nest &&
+		return reach == MARKLOCK_NESTED &&
 		       marklock_fast_reenter(view, lock, record, idle - MARKLOCK_KEY_IDLE);
 
 	*begun = record;
@@ -332,7 +352,7 @@ MARKLOCK_INLINE bool marklock_release(marklock_t *lock, struct marklock_record *
  * Leave one level of a biased, thin or nested hold. False, with nothing changed, in any other case.
  * A record that matches proves that the view is the lock's, so the range needs no check.
  */
-MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
+MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock, enum marklock_reach reach)
 {
 	struct marklock_record *record = marklock_current_v2.last_record;
 	uint64_t biased = marklock_key(lock, MARKLOCK_KIND_BIASED), kind;
@@ -341,8 +361,10 @@ MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock)
 	if (MARKLOCK_UNLIKELY((uint8_t)(uintptr_t)lock % sizeof(*lock)))
 		return false;
 	MARKLOCK_HIDE(biased);
-	if (MARKLOCK_LIKELY(record->key == biased))
+	if (MARKLOCK_OFTEN(record->key == biased))
 		return marklock_release(lock, record, biased, MARKLOCK_KIND_BIASED);
+	if (reach == MARKLOCK_LAST_BIAS)
+		return false;
 	if (MARKLOCK_OFTEN(__atomic_load_n(&record->key, __ATOMIC_RELAXED) ==
 			   biased - MARKLOCK_KIND_BIASED + MARKLOCK_KIND_PLAIN))
 		return marklock_release(lock, record, 0, MARKLOCK_KIND_PLAIN);
@@ -388,13 +410,42 @@ MARKLOCK_INLINE bool marklock_deadline_valid(const struct timespec *deadline)
 #endif
 
 #ifdef MARKLOCK_ENTRY
-MARKLOCK_ENTRY int marklock_enter(marklock_t *lock)
+/*
+ * C++ locks through guards, and compilers inline those only while they are small. So there all but
+ * the last bias is one call away, in a function of the program's own.
+ */
+#if defined(__cplusplus) && defined(__OPTIMIZE__)
+#define MARKLOCK_SPLIT 1
+#define MARKLOCK_REST  static __attribute__((noinline, unused))
+#else
+#define MARKLOCK_SPLIT 0
+#define MARKLOCK_REST  MARKLOCK_INLINE
+#endif
+
+MARKLOCK_REST int marklock_enter_any(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
-	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, true)))
+	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, MARKLOCK_NESTED)))
 		return 0;
 	return marklock_slow_enter(lock, begun);
+}
+
+MARKLOCK_REST int marklock_exit_any(marklock_t *lock)
+{
+	if (MARKLOCK_LIKELY(marklock_fast_exit(lock, MARKLOCK_NESTED)))
+		return 0;
+	return marklock_slow_exit(lock);
+}
+
+MARKLOCK_ENTRY int marklock_enter(marklock_t *lock)
+{
+	struct marklock_record *begun = NULL;
+
+	if (MARKLOCK_SPLIT &&
+	    MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, MARKLOCK_LAST_BIAS)))
+		return 0;
+	return begun ? marklock_slow_enter(lock, begun) : marklock_enter_any(lock);
 }
 
 /* EBUSY */
@@ -402,7 +453,7 @@ MARKLOCK_ENTRY int marklock_try_enter(marklock_t *lock)
 {
 	struct marklock_record *begun;
 
-	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, true)))
+	if (MARKLOCK_LIKELY(marklock_fast_enter(lock, &begun, MARKLOCK_NESTED)))
 		return 0;
 	return marklock_slow_try_enter(lock, begun);
 }
@@ -413,7 +464,7 @@ MARKLOCK_ENTRY int marklock_enter_until(marklock_t *lock, const struct timespec 
 	struct marklock_record *begun = NULL;
 
 	if (MARKLOCK_LIKELY(marklock_deadline_valid(deadline) &&
-			    marklock_fast_enter(lock, &begun, true)))
+			    marklock_fast_enter(lock, &begun, MARKLOCK_NESTED)))
 		return 0;
 	return marklock_slow_enter_until(lock, begun, deadline);
 }
@@ -423,7 +474,9 @@ MARKLOCK_ENTRY int marklock_exit(marklock_t *lock)
 {
 	(void)&marklock_may_keep; /* makes clang hand its body to the pass */
 	MARKLOCK_HIDE(lock);
-	return MARKLOCK_LIKELY(marklock_fast_exit(lock)) ? 0 : marklock_slow_exit(lock);
+	if (MARKLOCK_SPLIT && MARKLOCK_LIKELY(marklock_fast_exit(lock, MARKLOCK_LAST_BIAS)))
+		return 0;
+	return marklock_exit_any(lock);
 }
 #endif
 
