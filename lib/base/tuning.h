@@ -8,24 +8,23 @@
 
 #include "base/base.h"
 
-/* The spin budget: contend/spin.c */
+/* What the machine takes */
+
+/* A thread falls asleep, or is woken on an idle CPU, in about this time. */
+#define ML_SWITCH (8 * NSEC_PER_USEC)
+/* A thread that runs on another CPU answers sooner. Only then does it pay to ask what is in its way. */
+#define ML_ANSWER (2 * NSEC_PER_USEC)
+
+/* Spinning: contend/spin.c and contend/contend.c */
 
 /* Ten halvings leave a thread one look at the lock, and no spin. */
-#define ML_SPIN_MAX_HALVINGS  10U
-/* Failed spins until the whole budget is tried again: soon at first, and at last very seldom. */
-#define ML_SPIN_FIRST_TRIAL   16U
-#define ML_SPIN_LONGEST_TRIAL 4096U
-
-/* Spinning for a lock: contend/contend.c */
-
-/* Of the order of a sleep and a wake-up, which is all that spinning can save. */
-#define ML_LOCK_SPIN	(16 * NSEC_PER_USEC)
-/* Each look costs the holder a cache miss, so looks come this much further apart each time, */
-#define ML_BACKOFF_STEP 100
-/* but never so far that a free lock goes unnoticed for long. */
-#define ML_BACKOFF_MOST (1 * NSEC_PER_USEC)
-/* Asking whether the holder runs is a system call. Most holds are over before that could pay. */
-#define ML_FIRST_QUERY	(3 * NSEC_PER_USEC)
+#define ML_SPIN_MAX_HALVINGS 10U
+/* After so many failed spins, one with the whole budget adds a few percent to their sleeps. */
+#define ML_SPIN_TRIAL	     256U
+/* A sleep and a wake-up are all that spinning for a lock can save. */
+#define ML_LOCK_SPIN	     (2 * ML_SWITCH)
+/* Each look costs the holder a cache miss, so looks come this much further apart each time. */
+#define ML_BACKOFF	     100
 
 /* Timeslices: contend/contend.c and contend/timeslice.c */
 
@@ -37,65 +36,52 @@
 #define ML_TIMESLICE_LOOK	(ML_TIMESLICE_LONGEST / 16)
 /* and at the latest after this many exits, in case its holds grow longer. */
 #define ML_TIMESLICE_MAX_STRIDE 4096
-/* A successor spins this long in case the holder is about to leave, and then frees its CPU. */
-#define ML_SUCCESSOR_SPIN	(16 * NSEC_PER_USEC)
-/* It looks in a few times in a timeslice, so a lock that its holder has left is not idle for long. */
+/* A successor looks in a few times in a timeslice, so a lock that its holder has left is not idle for long. */
 #define ML_SUCCESSOR_NAP	(ML_TIMESLICE / 4)
-/* The last holder takes about this long to fall asleep, and only then can it be woken in order. */
-#define ML_SLEEP_LAG		(8 * NSEC_PER_USEC)
 /* A lock that stays free for a few cache misses has been left by its tight loop. */
 #define ML_IDLE			400
-/* In a batch it is also free while a notified waiter comes for it. */
-#define ML_IDLE_IN_BATCH	(1 * NSEC_PER_USEC)
-/* After a sleep, be surer: an interrupt on the holder's CPU should not cost it its timeslice. */
-#define ML_IDLE_AFTER_SLEEP	(4 * NSEC_PER_USEC)
+/* Later, or for a lease, be surer: an interrupt on the holder's CPU should not cost it its timeslice. */
+#define ML_IDLE_FOR_SURE	(4 * NSEC_PER_USEC)
 
 /* Telling a tight loop: contend/tight_loop.c */
 
 /* Back within one cache miss, a thread has done nothing that is worth overlapping. */
 #define ML_TIGHT_GAP	     150
-/* One sample is not believed, and two to the contrary are forgiven. */
+/* It takes so many samples to believe in one, and the score goes up to twice as many. */
 #define ML_TIGHT_SCORE	     2
-#define ML_TIGHT_SCORE_MOST  4
-/* The pace of this many holds in a row is not blurred by the clock or a cold cache. */
-#define ML_TIGHT_HOLDS	     16
+/* Cache misses do not make a hold longer by more than this. */
+#define ML_TIGHT_GAP_MOST    (2 * NSEC_PER_USEC)
+/* Finding the pace again takes a timeslice or two, which is little of this time. A power of two. */
+#define ML_PACE_LIFE	     (1ULL << 26)
 /* A sample costs a slow exit and a slow enter, so a score of 0 takes one in so many holds. */
 #define ML_TIGHT_SAMPLE_RATE 8
 
 /* Leases: contend/streak.h */
 
-/* So many thin holds pay for a revocation. A prime, so that it favours no lock of a cycle. */
-#define ML_STREAK_PERIOD 4093
+/* Counting a streak slows few of so many thin holds. Primes, so as to favour no lock of a cycle. */
+#define ML_STREAK_PERIOD       2039
+/* So many are enough faster than two atomics each to pay for a barrier in a virtual machine. */
+#define ML_STREAK_PERIOD_AGAIN 32749
 /* Threads that overlap seldom leave one of them so many holds in a row. */
-#define ML_STREAK	 256U
+#define ML_STREAK	       256U
 
 /* Waiting: contend/batch.c */
 
 /* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */
-#define ML_WAIT_SPIN	   (64 * NSEC_PER_USEC)
-/* A reply from another CPU comes sooner. After this, a waiter looks for a thread in its way, */
-#define ML_WAIT_FIRST_LOOK (2 * NSEC_PER_USEC)
-/* and then more rarely, since each look is a few cache misses. */
-#define ML_WAIT_NEXT_LOOK  (4 * ML_WAIT_FIRST_LOOK)
+#define ML_WAIT_SPIN	 (64 * NSEC_PER_USEC)
 /* Notifies spread over more time than this have real work between them, and are no batch. */
-#define ML_BATCH_LONGEST   (100 * NSEC_PER_USEC)
-/* A deferred waiter first looks at the word after a few holds' time, as each look is a cache miss. */
-#define ML_DEFER_LOOK	   500
-/* It defers for no longer than a wake-up would have delayed it. */
-#define ML_DEFER_LONGEST   (8 * NSEC_PER_USEC)
+#define ML_BATCH_LONGEST (100 * NSEC_PER_USEC)
 
 /* Sleeping: contend/sleep.c and queue/wake.c */
 
-/* A successor that runs shows itself after each nap. One that has missed a few may not be running. */
-#define ML_SUCCESSOR_LATE_AFTER (4 * ML_SUCCESSOR_NAP)
 /* A sleeper that depends on a successor, or on a request with no barrier, looks again after this. */
-#define ML_PATIENCE		(1 * NSEC_PER_MSEC)
+#define ML_PATIENCE	   (1 * NSEC_PER_MSEC)
 /* A free lock is kept for a successor for as long as a wake-up on an idle CPU can take. */
-#define ML_HANDOFF_GRACE	(200 * NSEC_PER_USEC)
+#define ML_HANDOFF_GRACE   (200 * NSEC_PER_USEC)
 /* A store buffer drains in a few cache misses. */
-#define ML_STORE_IN_FLIGHT	(1 * NSEC_PER_USEC)
+#define ML_STORE_IN_FLIGHT (1 * NSEC_PER_USEC)
 /* A waiter leaves a dead holder's lock to contenders for longer than they wait for a CPU, as a rule. */
-#define ML_GIVE_WAY		(50 * NSEC_PER_MSEC)
+#define ML_GIVE_WAY	   (50 * NSEC_PER_MSEC)
 
 /* The futex back end's queues: backend/index.c and backend/list.c */
 

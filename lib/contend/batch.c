@@ -20,17 +20,6 @@ static bool batching_and_awake(u32 state)
 			 MARKLOCK_STATE_SUCCESSOR)) == MARKLOCK_STATE_BATCHING;
 }
 
-/* Whether another thread is on its way to the caller's lock, to run a batch. */
-bool ml_partner_on_its_way(const struct ml_op *op)
-{
-	ml_for_each_within(scan, op->me->domain, op->me, op->offset, ML_NEARBY) {
-		if (scan.at.slot != op->me->slot && (scan.at.state & MARKLOCK_STATE_ENTERING) &&
-		    batching_and_awake(scan.at.state))
-			return true;
-	}
-	return false;
-}
-
 static bool own_state_has(const struct ml_op *op, u32 flags)
 {
 	return load_relaxed(&op->me->slot->state) & flags;
@@ -98,25 +87,25 @@ static void spin_for_notify(struct ml_op *op, u64 most, bool partnered)
 	u64 look;
 
 	ml_spin_begin(&spin, &thread->policy.wait_spinner, ml_now(), min_u64(ML_WAIT_SPIN, most));
-	look = spin.now + ML_WAIT_FIRST_LOOK;
+	look = spin.now + ML_ANSWER;
 	while (own_state_has(op, MARKLOCK_STATE_WAITING) && !thread->policy.realtime &&
 	       ml_spin_more(&spin, 0)) {
 		if (spin.now < look)
 			continue;
 		if (undefer(op, !partnered))
 			break;
-		look = spin.now + ML_WAIT_NEXT_LOOK;
+		look = spin.now + ML_SWITCH;
 	}
 	ml_spin_end(&spin, !own_state_has(op, MARKLOCK_STATE_WAITING));
 }
 
-/* Spin while the caller is DEFERRED and the lock keeps changing hands, for a bounded time. */
+/* Spin while the caller is DEFERRED and the lock keeps changing hands, for no longer than a wake-up. */
 static void defer(struct ml_op *op)
 {
-	u64 now = ml_now(), end = now + ML_DEFER_LONGEST;
+	u64 now = ml_now(), end = now + ML_SWITCH;
 	u32 last = 0;
 
-	for (u64 pause = ML_DEFER_LOOK; now < end; pause *= 2) {
+	for (u64 pause = ML_IDLE; now < end; pause *= 2) {
 		u32 low;
 
 		for (u64 look = min_u64(now + pause, end); now < look; now = ml_spin_until(0)) {
@@ -149,8 +138,9 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
 	struct ml_thread *thread = op->me->thread;
 	const struct marklock_slot *partner = NULL;
 
-	/* A thread that waits has something to wait for, however quickly it comes back. */
-	thread->policy.tight_loop_score = 0;
+	/* One that waits for an answer needs the other thread to run, however soon it comes back. */
+	if (thread->policy.expects_answer)
+		thread->policy.tight_loop_score = 0;
 	thread->policy.sampling = false;
 	ml_timeslice_end(thread);
 
@@ -170,7 +160,7 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
 		undefer(op, !partner);
 		if (own_state_has(op, MARKLOCK_STATE_BATCHING))
 			store_relaxed(&ml_bucket(op->me->domain, op->offset)->partner,
-				      ml_slot_number(op->me->domain, op->me->slot));
+				      (u16)ml_slot_number(op->me->domain, op->me->slot));
 	} else if (own_state_has(op, MARKLOCK_STATE_DEFERRED) && !thread->policy.realtime &&
 		   op->lock) {
 		/* Its cell may be in a condition's bucket, where undefer() does not look. */

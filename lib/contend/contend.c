@@ -47,12 +47,12 @@ static enum ml_outcome spin(struct contention *c)
 	struct ml_op *op = c->op;
 	struct ml_thread *thread = op->me->thread;
 	struct ml_spin spin;
-	u64 backoff = 0, query_after = ML_FIRST_QUERY;
+	u64 backoff = 0, query_after = ML_ANSWER;
 	enum ml_outcome outcome = ML_BUSY;
 
 	ml_spin_begin(&spin, &thread->policy.lock_spinner, c->now,
 		      min_u64(ML_LOCK_SPIN, c->deadline - c->now));
-	for (;; backoff = min_u64(backoff + ML_BACKOFF_STEP, ML_BACKOFF_MOST)) {
+	for (;; backoff += ML_BACKOFF) {
 		if (looks_free(op) || (starving(c) && !(ml_word(op) & MARKLOCK_HANDOFF))) {
 			outcome = attempt(op, ML_CHECK_NONE);
 			if (outcome != ML_BUSY)
@@ -73,18 +73,11 @@ static enum ml_outcome spin(struct contention *c)
 	return outcome;
 }
 
-/* For how long the lock must stay free to show that its last holder is not coming back. */
-static u64 idle_time(const struct contention *c)
-{
-	if (c->deferred)
-		return ML_IDLE_IN_BATCH;
-	return c->op->me->slot->since || ml_word_biasable(ml_word(c->op)) ? ML_IDLE_AFTER_SLEEP :
-									    ML_IDLE;
-}
-
+/* Whether the lock stays free for long enough to show that its last holder is not coming back. */
 static bool stays_free(struct contention *c)
 {
-	u64 end = c->now + idle_time(c);
+	bool be_sure = c->op->me->slot->since || ml_word_biasable(ml_word(c->op));
+	u64 end = c->now + (be_sure ? ML_IDLE_FOR_SURE : ML_IDLE);
 	u32 low = load_relaxed(&c->op->lock->low);
 
 	while (looks_free(c->op) && load_relaxed(&c->op->lock->low) == low) {
@@ -95,54 +88,29 @@ static bool stays_free(struct contention *c)
 	return false;
 }
 
-static bool has_own_cpu(const struct ml_op *op)
-{
-	return ml_may_spin() && !op->me->thread->policy.confined;
-}
-
-/* Look in on the holder ever more rarely, until it goes away or its timeslice is over. */
+/* Look in on the holder between naps, until it goes away or its timeslice is over. */
 static enum ml_outcome await_timeslice(struct contention *c)
 {
 	struct ml_op *op = c->op;
-	u64 pause = 0;
-	u64 spin_for = !c->deferred && has_own_cpu(op) ? ML_SUCCESSOR_SPIN :
-							 1; /* at least one look */
-	u64 start = c->now;
 	u64 end;
 
 	ml_become_successor(c, 0);
 	end = min_u64(c->successor_since + ML_TIMESLICE, c->deadline);
 	while (c->now < end) {
-		if (c->now - start < spin_for) {
-			c->now = ml_spin_until(c->now + pause);
-		} else {
-			const struct ml_sleep nap = {
-				.state = ml_become_successor(c, MARKLOCK_STATE_DEFERRED),
-				.until = min_u64(c->now + ML_SUCCESSOR_NAP, end),
-				.nap = true,
-			};
+		struct ml_sleep nap = { .nap = true };
 
-			ml_park(op, &nap);
-			c->now = ml_now();
-		}
-		pause = 2 * pause + ML_IDLE;
-
-		/* The lock only seems idle while a waiter that was woken for it has yet to run. */
-		if (!(c->deferred && ml_partner_on_its_way(op)) && stays_free(c)) {
+		if (stays_free(c)) {
 			enum ml_outcome outcome = attempt(op, ML_CHECK_NONE);
 
 			if (outcome != ML_BUSY)
 				return outcome;
 		}
+		nap.state = ml_become_successor(c, MARKLOCK_STATE_DEFERRED);
+		nap.until = min_u64(c->now + ML_SUCCESSOR_NAP, end);
+		ml_park(op, &nap);
+		c->now = ml_now();
 	}
 	return c->now < c->deadline ? spin(c) : ML_BUSY;
-}
-
-/* Whether another thread has spun on this very hold in vain: only that flags one which began thin. */
-static bool outlasted_a_spin(const struct ml_op *op)
-{
-	return ml_word_inflated(op->seen) && (op->seen & MARKLOCK_CONTENDED) &&
-	       marklock_word_holder(op->seen) && ml_word_exits_blindly(op->seen);
 }
 
 /* Try for the lock without sleeping in the queue. ML_BUSY when it is time to. */
@@ -151,7 +119,7 @@ static enum ml_outcome stay_awake(struct contention *c)
 	struct ml_op *op = c->op;
 
 	if (!ml_in_tight_loop(op->me->thread) && !c->deferred)
-		return !c->woken && outlasted_a_spin(op) ? ML_BUSY : spin(c);
+		return spin(c);
 
 	if (c->woken ? ml_behind_successor(op) :
 		       ml_lock_may_be_wanted(op->me, op->offset, ML_RESPONSIBLE))
@@ -185,8 +153,9 @@ static void begin_timeslice(struct contention *c)
 
 	/* Wake the next successor now. After a release it would find the lock idle, and cut in. */
 	if (ml_in_tight_loop(op->me->thread)) {
-		if (starving(c) && has_own_cpu(op))
-			ml_spin_until(ml_now() + ML_SLEEP_LAG);
+		/* The last holder can be woken in its turn only once it has fallen asleep. */
+		if (starving(c) && ml_may_spin() && !op->me->thread->policy.confined)
+			ml_spin_until(ml_now() + ML_SWITCH);
 		ml_wake(op->me, op->offset, ML_UNLESS_SUCCESSOR);
 		ml_streak_credit(op->me->thread, op->lock);
 	}
@@ -236,5 +205,6 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		ml_queue_leave(op->me);
 	if (!outcome && op->queued && !waited)
 		begin_timeslice(&c);
+	ml_policy_got_lock(op);
 	return outcome == ML_BUSY ? ML_TIMED_OUT : outcome;
 }

@@ -2,7 +2,7 @@
 /*
  * Adaptive spinning. A thread halves its budget each time that spinning fails and gets it all back
  * when it works. Two threads that have both given up would never find out that it works again, so
- * now and then one tries the whole budget, and less often the longer that keeps failing.
+ * now and then one tries the whole budget.
  */
 #include "base/settings.h"
 #include "base/tuning.h"
@@ -33,32 +33,17 @@ u64 ml_spin_until(u64 time)
 	return now;
 }
 
-/* The budget with which a new thread starts: what the last one had after its first spin. */
-static u32 *first_halvings(const struct ml_spinner *spinner)
-{
-	static u32 halvings[2];
-
-	return &halvings[spinner == &ml_self->policy.wait_spinner];
-}
-
 /* Begin to spin at @now, for the part of @most ns that the budget of @spinner allows. */
 void ml_spin_begin(struct ml_spin *spin, struct ml_spinner *spinner, u64 now, u64 most)
 {
-	bool first = !spinner->next_trial;
-	bool trial = spinner->failures >= spinner->next_trial;
-
 	/* A thread's policy and CPUs can change, so they are read again with each trial. */
-	if (trial) {
-		spinner->failures = 0;
-		spinner->next_trial = (u32)min_u64(2 * spinner->next_trial + ML_SPIN_FIRST_TRIAL,
-						   ML_SPIN_LONGEST_TRIAL);
+	if (!spinner->failures_left) {
+		spinner->failures_left = ML_SPIN_TRIAL;
 		read_scheduling(ml_self);
-	}
-	if (first)
-		spinner->halvings = load_relaxed(first_halvings(spinner));
-	if (first || !trial)
+	} else {
 		most >>= spinner->halvings;
-	*spin = (struct ml_spin){ spinner, now, now + (ml_may_spin() ? most : 0), now, first };
+	}
+	*spin = (struct ml_spin){ spinner, now, now + (ml_may_spin() ? most : 0), now };
 }
 
 /* Spin for @pause ns more. False, at once, if the budget is spent. */
@@ -77,11 +62,9 @@ void ml_spin_end(struct ml_spin *spin, bool succeeded)
 
 	if (!succeeded) {
 		spinner->halvings += spinner->halvings < ML_SPIN_MAX_HALVINGS;
-		spinner->failures++;
+		spinner->failures_left--;
 	} else if (spin->now > spin->start && spin->now <= spin->end) {
 		/* Success at the first look, or after a preemption, says nothing about spinning. */
-		*spinner = (struct ml_spinner){ .next_trial = ML_SPIN_FIRST_TRIAL };
+		*spinner = (struct ml_spinner){ .failures_left = ML_SPIN_TRIAL };
 	}
-	if (spin->first && !ml_self->policy.realtime)
-		store_relaxed(first_halvings(spinner), spinner->halvings);
 }

@@ -10,7 +10,6 @@ struct ml_spin {
 	u64 start;
 	u64 end;
 	u64 now;
-	bool first; /* of its spinner */
 };
 
 bool ml_may_spin(void);

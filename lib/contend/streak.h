@@ -4,7 +4,8 @@
  * ML_STREAK_PERIOD the thread sets MARKLOCK_STREAK in the lock that it has come to. That sends enters
  * to the library, where its own keep the bit and are counted, and anybody else's erase it.
  *
- * So a thread gets one lease in a period at most, and a lease that is revoked at once is paid for.
+ * So a thread gets one lease in a period at most. One that has to lease the same lock again has been
+ * disturbed, and may be so at once, so its next period is long enough to pay for a revocation.
  */
 #ifndef ML_STREAK_H
 #define ML_STREAK_H
@@ -28,7 +29,9 @@ static inline enum ml_streak_step ml_streak_count(const struct ml_member *me,
 	if (due)
 		marklock_current_v2.countdown = ML_STREAK_PERIOD;
 	if (streak->lock == lock && streak->holds >= ML_STREAK) {
-		streak->lock = NULL;
+		if (streak->leased == lock)
+			marklock_current_v2.countdown = ML_STREAK_PERIOD_AGAIN;
+		*streak = (struct ml_streak){ .leased = lock };
 		return ML_STREAK_EARNED;
 	}
 	if (word & MARKLOCK_STREAK) {
@@ -37,14 +40,16 @@ static inline enum ml_streak_step ml_streak_count(const struct ml_member *me,
 	}
 	if (!due || !ml_leasable(me->domain, word))
 		return ML_STREAK_NONE;
-	*streak = (struct ml_streak){ lock, 0 };
+	streak->lock = lock;
+	streak->holds = 0;
 	return ML_STREAK_GOES_ON;
 }
 
 /* Let the caller lease @lock as soon as it finds it unlocked. */
 static inline void ml_streak_credit(struct ml_thread *thread, const marklock_t *lock)
 {
-	thread->policy.streak = (struct ml_streak){ lock, ML_STREAK };
+	thread->policy.streak.lock = lock;
+	thread->policy.streak.holds = ML_STREAK;
 	marklock_current_v2.countdown = 0;
 }
 

@@ -23,9 +23,12 @@ enum ml_successor ml_successor_of(const struct ml_domain *domain, u64 lock,
 	if (!(successor->state & MARKLOCK_STATE_SUCCESSOR) || successor->lock != lock)
 		return ML_NO_SUCCESSOR;
 
-	/* A time from another time namespace makes it late, which costs a wake-up at most. */
+	/*
+	 * One that runs shows itself after each nap. A time from another time namespace makes it late,
+	 * which costs a wake-up at most.
+	 */
 	age = ((ml_now() << MARKLOCK_SLOT_BITS | ML_MAX_THREADS) - hint) >> MARKLOCK_SLOT_BITS;
-	return age < ML_SUCCESSOR_LATE_AFTER && ml_occupant(domain, successor->slot) ?
+	return age < ML_TIMESLICE && ml_occupant(domain, successor->slot) ?
 		       ML_SUCCESSOR_ON_ITS_WAY :
 		       ML_SUCCESSOR_LATE;
 }

@@ -8,22 +8,23 @@
 /* How long spinning has lately been worth it. See contend/spin.c. */
 struct ml_spinner {
 	u32 halvings;
-	u32 failures;
-	u32 next_trial;
+	u32 failures_left; /* until the next trial of the whole budget */
 };
 
 /* See contend/timeslice.c. */
 struct ml_timeslice {
 	const struct marklock_record *record; /* only to compare; NULL outside a timeslice */
-	u64 end;
+	u64 began;			      /* or when the thread last had to contend */
 	u64 looked_at;
-	int stride; /* exits between two looks at the clock */
+	u32 exits;    /* since it began, as of the last look */
+	int stride;   /* exits between two looks at the clock */
+	int counting; /* what exits_left started from */
 	int exits_left;
 };
 
 /* See contend/streak.h. */
 struct ml_streak {
-	const marklock_t *lock; /* only to compare */
+	const marklock_t *lock, *leased; /* only to compare */
 	u32 holds;
 };
 
@@ -51,8 +52,10 @@ struct ml_policy {
 	/* tight_loop.c */
 	u32 tight_loop_score; /* rises each time that it comes straight back to a contended lock */
 	u32 contended_holds;
-	bool sampling; /* its next slow exit starts a measurement of that */
-	u64 left_at;   /* when that exit was; 0 if no measurement is under way */
+	bool sampling;	/* its next slow exit starts a measurement of that */
+	u64 held_since; /* of the hold that this exit ends; 0 if it is not to be timed */
+	u64 held_for;	/* how long such holds have lately been */
+	u64 left_at;	/* when that exit was; 0 if no measurement is under way */
 	u64 clock_cost;
 
 	u32 bias_misses; /* in its slots' tables of biases, because another class had the place */

@@ -116,9 +116,9 @@ static bool serialises(uint64_t bytes)
 }
 #endif
 
-static int count_atomics(marklock_t *lock, actor_fn *enter, actor_fn *leave)
+/* Of a nested pair by @child, in which this does not return. */
+static int count_atomics(pid_t child, marklock_t *lock, actor_fn *enter, actor_fn *leave)
 {
-	pid_t child = start_owner(lock);
 	int atomics = 0;
 
 	if (!child) {
@@ -154,7 +154,7 @@ static int exit_inline(marklock_t *lock)
 TEST_F(one_lock, inline_atomics)
 {
 	EXPECT_EQ(expected_atomics(self->region, variant->state),
-		  count_atomics(self->lock, enter_inline, exit_inline));
+		  count_atomics(start_owner(self->lock), self->lock, enter_inline, exit_inline));
 }
 
 TEST_F(one_lock, exported_atomics)
@@ -164,7 +164,19 @@ TEST_F(one_lock, exported_atomics)
 
 	ASSERT_TRUE(enter && leave);
 	EXPECT_EQ(expected_atomics(self->region, variant->state),
-		  count_atomics(self->lock, enter, leave));
+		  count_atomics(start_owner(self->lock), self->lock, enter, leave));
+}
+
+TEST(a_lease_needs_no_atomic)
+{
+	static marklock_t lock;
+	pid_t child = fork_child();
+
+	if (!child) {
+		unbias(&lock);
+		require(!lease(&lock) && !touch(&lock));
+	}
+	EXPECT_EQ(0, count_atomics(child, &lock, enter_inline, exit_inline));
 }
 
 TEST_HARNESS_MAIN

@@ -4,13 +4,14 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/tuning.h"
 #include "kselftest_harness.h"
 #include "support/actor.h"
 #include "support/region_bias.h"
 #include "support/step.h"
 #include "support/support.h"
 
-#define MANY_HOLDS 30000
+#define MANY_HOLDS (2 * ML_STREAK_PERIOD_AGAIN)
 
 static marklock_region_t *region;
 static struct {
@@ -87,7 +88,7 @@ TEST_F(leased, is_taken_with_one_barrier_and_can_be_earned_again)
 {
 	struct marklock_stats before = stats_of(region);
 
-	for (unsigned int round = 1; round <= 50; round++) {
+	for (unsigned int round = 1; round <= 45; round++) {
 		ASSERT_EQ(0, marklock_try_enter(self->lock) ?: marklock_exit(self->lock));
 		EXPECT_EQ(0, info_of(self->lock).lessee);
 		EXPECT_EQ(before.barriers + round, stats_of(region).barriers);

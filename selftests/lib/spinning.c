@@ -63,7 +63,7 @@ static int become_realtime(marklock_t *unused __attribute__((unused)))
 	policy = &ml_view()->member->thread->policy;
 	policy->realtime = true;
 	policy->priority_known = true;
-	policy->lock_spinner.next_trial = policy->wait_spinner.next_trial = UINT32_MAX;
+	policy->lock_spinner.failures_left = policy->wait_spinner.failures_left = UINT32_MAX;
 	return 0;
 }
 

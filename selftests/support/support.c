@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/tuning.h"
 #include "support.h"
 
 void require_failed(const char *file, int line, const char *condition)
@@ -248,8 +249,7 @@ void unbias(marklock_t *lock)
 
 int lease(marklock_t *lock)
 {
-	/* Twice what it takes, after an inflation and with a streak on another lock. */
-	for (int holds = 0; holds < 20000; holds++) {
+	for (int holds = 0; holds < 2 * ML_STREAK_PERIOD_AGAIN; holds++) {
 		int err = touch(lock);
 
 		if (err || marklock_word_leased(__atomic_load_n(&lock->word, __ATOMIC_RELAXED)))
