@@ -5,7 +5,8 @@
 
 void marklock_slow_answer(const marklock_t *lock, struct marklock_record *record)
 {
-	struct ml_member *me = ml_view()->member;
+	/* A signal handler that locks a pthread mutex may have suspended the view meanwhile. */
+	struct ml_member *me = ml_view()->member ?: &ml_self->private;
 
 	ml_answer_exit_request(me, record, ml_offset(me->domain, lock));
 }

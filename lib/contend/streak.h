@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Who gets a lease. The inline path counts a thread's thin holds of all locks. After each
+ * Who gets a lease. The inline path counts a thread's thin holds of all locks in a view. After each
  * ML_STREAK_PERIOD the thread sets MARKLOCK_STREAK in the lock that it has come to. That sends enters
  * to the library, where its own keep the bit and are counted, and anybody else's erase it.
  *
@@ -24,13 +24,13 @@ static inline enum ml_streak_step ml_streak_count(const struct ml_member *me,
 						  const marklock_t *lock, u64 word)
 {
 	struct ml_streak *streak = &me->thread->policy.streak;
-	bool due = marklock_current_v2.countdown < 0;
+	bool due = marklock_current_v2.view->countdown < 0;
 
 	if (due)
-		marklock_current_v2.countdown = ML_STREAK_PERIOD;
+		marklock_current_v2.view->countdown = ML_STREAK_PERIOD;
 	if (streak->lock == lock && streak->holds >= ML_STREAK) {
 		if (streak->leased == lock)
-			marklock_current_v2.countdown = ML_STREAK_PERIOD_AGAIN;
+			marklock_current_v2.view->countdown = ML_STREAK_PERIOD_AGAIN;
 		*streak = (struct ml_streak){ .leased = lock };
 		return ML_STREAK_EARNED;
 	}
@@ -50,7 +50,7 @@ static inline void ml_streak_credit(struct ml_thread *thread, const marklock_t *
 {
 	thread->policy.streak.lock = lock;
 	thread->policy.streak.holds = ML_STREAK;
-	marklock_current_v2.countdown = 0;
+	marklock_current_v2.view->countdown = 0;
 }
 
 #endif /* ML_STREAK_H */

@@ -7,24 +7,16 @@
 #include "base/settings.h"
 #include "thread/thread.h"
 
-/* No address is in this view, and no record of it matches. */
-static const struct ml_view no_view;
+/* No address is in this view, and no record of it matches. Nothing writes to either. */
 static struct marklock_record no_records[MARKLOCK_RECORDS];
+static struct ml_view no_view = { .fast.records = no_records };
 static const u64 no_bias = MARKLOCK_NO_BIAS;
 
-ML_TLS struct marklock_current marklock_current_v2 = {
-	.view = &no_view.fast,
-	.records = no_records,
-	.last_record = no_records,
-	.countdown = ML_STREAK_PERIOD,
-};
+ML_TLS struct marklock_current marklock_current_v2 = { &no_view.fast, no_records, &no_bias };
 
-static void make_current(const struct ml_view *view, struct marklock_record *records)
+static void make_current(struct ml_view *view)
 {
-	marklock_current_v2.view = &view->fast;
-	marklock_current_v2.records = records;
-	marklock_current_v2.last_record = no_records;
-	marklock_current_v2.last_bias = &no_bias;
+	marklock_current_v2 = (struct marklock_current){ &view->fast, no_records, &no_bias };
 }
 
 static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *range, u32 version)
@@ -36,6 +28,8 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->domain = me->domain;
 	view->slot = me->slot;
 	view->fast.bias = ml_bias_of(me);
+	view->fast.records = me->slot->records;
+	view->fast.countdown = ML_STREAK_PERIOD;
 	view->fast.start = range->start;
 	view->fast.thin = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_PLAIN;
 	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
@@ -48,12 +42,12 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 }
 
 /* Some settings need every call to take the slow path, and so does a fork: see fork.c. */
-static void view_use(const struct ml_view *view)
+static void view_use(struct ml_view *view)
 {
 	if (ml_setting(ML_ALWAYS_INFLATE) || ml_tsan_present() || load_relaxed(&ml_forks_under_way))
 		ml_view_suspend();
 	else
-		make_current(view, view->slot->records);
+		make_current(view);
 }
 
 /* Find the caller's member of the domain of @address, and open the inline paths there. */
@@ -65,7 +59,7 @@ int ml_view_switch(const void *address, struct ml_member **member)
 
 	ml_fork_notice();
 	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
-		const struct ml_view *view = &ml_self->views[i];
+		struct ml_view *view = &ml_self->views[i];
 
 		if (marklock_in_view(&view->fast, address)) {
 			view_use(view);
@@ -87,11 +81,11 @@ int ml_view_switch(const void *address, struct ml_member **member)
 /* Make @thread, or NULL, the caller's ml_self. Its next enter or exit takes the slow path. */
 void ml_view_adopt(struct ml_thread *thread)
 {
-	const struct ml_view *view = thread ? &thread->suspended : &no_view;
-
-	if (thread)
+	if (thread) {
 		thread->suspended.thread = thread;
-	make_current(view, no_records);
+		thread->suspended.fast.records = no_records;
+	}
+	make_current(thread ? &thread->suspended : &no_view);
 }
 
 /* Send the caller's next enter or exit down the slow path. */

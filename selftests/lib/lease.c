@@ -4,14 +4,11 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "base/tuning.h"
 #include "kselftest_harness.h"
 #include "support/actor.h"
 #include "support/region_bias.h"
 #include "support/step.h"
 #include "support/support.h"
-
-#define MANY_HOLDS (2 * ML_STREAK_PERIOD_AGAIN)
 
 static marklock_region_t *region;
 static struct {
@@ -56,7 +53,7 @@ static int hold_many_times(marklock_t *lock)
 {
 	int err = 0;
 
-	for (int i = 0; !err && i < MANY_HOLDS; i++)
+	for (int i = 0; !err && i < HOLDS_FOR_A_LEASE; i++)
 		err = touch(lock);
 	return err;
 }

@@ -11,7 +11,7 @@
 static int enter_and_seem_restored(marklock_t *lock)
 {
 	int err = marklock_enter(lock);
-	struct marklock_slot *slot = (void *)((char *)marklock_current_v2.records -
+	struct marklock_slot *slot = (void *)((char *)marklock_current_v2.view->records -
 					      offsetof(struct marklock_slot, records));
 
 	slot->process.started--;

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/tuning.h"
 #include "support.h"
 
 void require_failed(const char *file, int line, const char *condition)
@@ -233,7 +232,7 @@ enum marklock_state held_state(marklock_region_t *region, enum marklock_state st
 
 struct marklock_slot *own_slot(void)
 {
-	return (void *)((char *)marklock_current_v2.records -
+	return (void *)((char *)marklock_current_v2.view->records -
 			offsetof(struct marklock_slot, records));
 }
 
@@ -249,7 +248,7 @@ void unbias(marklock_t *lock)
 
 int lease(marklock_t *lock)
 {
-	for (int holds = 0; holds < 2 * ML_STREAK_PERIOD_AGAIN; holds++) {
+	for (int holds = 0; holds < HOLDS_FOR_A_LEASE; holds++) {
 		int err = touch(lock);
 
 		if (err || marklock_word_leased(__atomic_load_n(&lock->word, __ATOMIC_RELAXED)))

@@ -67,6 +67,9 @@ enum marklock_state held_state(marklock_region_t *region, enum marklock_state st
 struct marklock_slot *own_slot(void);
 /* Enter and exit. */
 int touch(marklock_t *lock);
+/* Twice as many as it can take. */
+#define HOLDS_FOR_A_LEASE 70000
+
 /* Leave a lock unlocked, and without the hash that prepare() would give it. */
 void unbias(marklock_t *lock);
 /* Enter and exit such a lock until it is leased to the caller. ETIMEDOUT if it never is. */

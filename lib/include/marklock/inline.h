@@ -66,22 +66,22 @@ extern "C" {
  */
 #define MARKLOCK_HIDE(value) __asm__("" : "+r"(value))
 
-/* One range of addresses, which all lie in one domain. */
+/* One range of addresses, which all lie in one domain, as one thread sees it. */
 struct marklock_view {
 	uintptr_t start;
 	uintptr_t words; /* the length; another thread zeroes it to withdraw the view */
-	uint32_t thin;	 /* the low half of a word that this thread holds there */
-	uint64_t bias;	 /* the stamp and thread fields of a word that is biased to this thread */
+	struct marklock_record *records; /* of its slot there, whose biases follow them */
+	uint32_t thin;			 /* the low half of a word that this thread holds there */
+	int countdown; /* thin enters until one goes to the library, which may begin a streak */
+	uint64_t bias; /* the stamp and thread fields of a word that is biased to this thread */
 };
 
-/* The view that a thread last used, and its slot in that domain. */
+/* What a thread used last. It is small, as each copy of the library in a plugin takes static TLS. */
 struct marklock_current {
-	const struct marklock_view *view;
-	struct marklock_record *records; /* the slot's biases follow them */
+	struct marklock_view *view;
 	/* Hints, which spare a thread that comes back to a lock the search for these. */
 	struct marklock_record *last_record;
 	const __u64 *last_bias;
-	int countdown; /* thin enters until one goes to the library, which may begin a streak */
 };
 
 #pragma GCC visibility push(default)
@@ -114,7 +114,7 @@ MARKLOCK_INLINE uint64_t marklock_key(const marklock_t *lock, uint32_t flags)
 
 MARKLOCK_INLINE struct marklock_record *marklock_record_of(const marklock_t *lock)
 {
-	return &marklock_current_v2.records[marklock_record_index((uintptr_t)lock)];
+	return &marklock_current_v2.view->records[marklock_record_index((uintptr_t)lock)];
 }
 
 /* The record's kind if it is @lock's, and has nothing else to say. Otherwise no kind at all. */
@@ -222,11 +222,11 @@ MARKLOCK_INLINE bool marklock_swap_thin(const struct marklock_view *view, marklo
 }
 
 /* Enter a lock whose low half was @low, which is unlocked, unless a streak is due to be counted. */
-MARKLOCK_INLINE bool marklock_take_thin(const struct marklock_view *view, marklock_t *lock,
+MARKLOCK_INLINE bool marklock_take_thin(struct marklock_view *view, marklock_t *lock,
 					struct marklock_record *record, uint64_t bare_key,
 					uint32_t low)
 {
-	if (MARKLOCK_UNLIKELY(--marklock_current_v2.countdown < 0))
+	if (MARKLOCK_UNLIKELY(--view->countdown < 0))
 		return false;
 	marklock_record_thin(record, bare_key, low);
 	return MARKLOCK_LIKELY(marklock_swap_thin(view, lock, low));
@@ -292,7 +292,7 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 	struct marklock_current *own = &marklock_current_v2;
 	struct marklock_record *record = own->last_record;
 	uint64_t idle = marklock_key(lock, MARKLOCK_KEY_IDLE);
-	const struct marklock_view *view;
+	struct marklock_view *view;
 	uint32_t low;
 
 	/* An idle key shows that the lock is in view: see ml_views_withdraw(). */
@@ -318,7 +318,7 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 	own->last_record = record;
 	low = __atomic_load_n(&lock->low, __ATOMIC_RELAXED);
 	if (MARKLOCK_OFTEN(low & (MARKLOCK_TAG_BIASED ^ MARKLOCK_TAG_UNLOCKED))) {
-		const __u64 *biases = &own->records[MARKLOCK_RECORDS].key;
+		const __u64 *biases = &view->records[MARKLOCK_RECORDS].key;
 
 		own->last_bias = &biases[marklock_word_class(low) % MARKLOCK_BIASES];
 		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
