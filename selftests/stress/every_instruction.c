@@ -226,6 +226,10 @@ static void bias_to_another(void)
 static void lease_to_another(void)
 {
 	make_unbiased();
+	/* The last victim may have died as its settler, which keeps it from leases. */
+	if (!actor_call(others[0], lease, &stage->lock))
+		return;
+	others[0] = actor_start(region, ACTOR_THREAD);
 	require(!actor_call(others[0], lease, &stage->lock));
 }
 
