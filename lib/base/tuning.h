@@ -49,10 +49,8 @@
 #define ML_TIGHT_GAP	     150
 /* It takes so many samples to believe in one, and the score goes up to twice as many. */
 #define ML_TIGHT_SCORE	     2
-/* Cache misses do not make a hold longer by more than this. */
-#define ML_TIGHT_GAP_MOST    (2 * NSEC_PER_USEC)
-/* Finding the pace again takes a timeslice or two, which is little of this time. A power of two. */
-#define ML_PACE_LIFE	     (1ULL << 26)
+/* The pace of this many holds in a row is not blurred by the clock or a cold cache. */
+#define ML_TIGHT_HOLDS	     16
 /* A sample costs a slow exit and a slow enter, so a score of 0 takes one in so many holds. */
 #define ML_TIGHT_SAMPLE_RATE 8
 

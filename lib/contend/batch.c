@@ -160,7 +160,7 @@ void ml_policy_wait_begin(struct ml_op *op, u64 most)
 		undefer(op, !partner);
 		if (own_state_has(op, MARKLOCK_STATE_BATCHING))
 			store_relaxed(&ml_bucket(op->me->domain, op->offset)->partner,
-				      (u16)ml_slot_number(op->me->domain, op->me->slot));
+				      ml_slot_number(op->me->domain, op->me->slot));
 	} else if (own_state_has(op, MARKLOCK_STATE_DEFERRED) && !thread->policy.realtime &&
 		   op->lock) {
 		/* Its cell may be in a condition's bucket, where undefer() does not look. */

@@ -88,11 +88,20 @@ static bool stays_free(struct contention *c)
 	return false;
 }
 
-/* Look in on the holder between naps, until it goes away or its timeslice is over. */
+static bool has_own_cpu(const struct ml_op *op)
+{
+	return ml_may_spin() && !op->me->thread->policy.confined;
+}
+
+/*
+ * Look in on the holder ever more rarely, until it goes away or its timeslice is over. It may be about
+ * to, so the caller spins for a while before it frees its CPU.
+ */
 static enum ml_outcome await_timeslice(struct contention *c)
 {
 	struct ml_op *op = c->op;
-	u64 end;
+	u64 start = c->now, end;
+	u64 spin_for = !c->deferred && has_own_cpu(op) ? ML_LOCK_SPIN : 0;
 
 	ml_become_successor(c, 0);
 	end = min_u64(c->successor_since + ML_TIMESLICE, c->deadline);
@@ -104,6 +113,10 @@ static enum ml_outcome await_timeslice(struct contention *c)
 
 			if (outcome != ML_BUSY)
 				return outcome;
+		}
+		if (c->now - start < spin_for) {
+			c->now = ml_spin_until(c->now + (c->now - start) + ML_IDLE);
+			continue;
 		}
 		nap.state = ml_become_successor(c, MARKLOCK_STATE_DEFERRED);
 		nap.until = min_u64(c->now + ML_SUCCESSOR_NAP, end);
@@ -154,7 +167,7 @@ static void begin_timeslice(struct contention *c)
 	/* Wake the next successor now. After a release it would find the lock idle, and cut in. */
 	if (ml_in_tight_loop(op->me->thread)) {
 		/* The last holder can be woken in its turn only once it has fallen asleep. */
-		if (starving(c) && ml_may_spin() && !op->me->thread->policy.confined)
+		if (starving(c) && has_own_cpu(op))
 			ml_spin_until(ml_now() + ML_SWITCH);
 		ml_wake(op->me, op->offset, ML_UNLESS_SUCCESSOR);
 		ml_streak_credit(op->me->thread, op->lock);
@@ -205,6 +218,5 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		ml_queue_leave(op->me);
 	if (!outcome && op->queued && !waited)
 		begin_timeslice(&c);
-	ml_policy_got_lock(op);
 	return outcome == ML_BUSY ? ML_TIMED_OUT : outcome;
 }

@@ -32,9 +32,8 @@ static inline void ml_timeslice_end(struct ml_thread *thread)
 /* tight_loop.c */
 bool ml_in_tight_loop(const struct ml_thread *thread);
 void ml_tight_loop_watch(struct ml_op *op);
-void ml_tight_loop_time_hold(struct ml_policy *policy);
 void ml_tight_loop_sample(struct ml_thread *thread);
-void ml_tight_loop_note_pace(struct ml_op *op, u64 pace, u64 now);
+void ml_tight_loop_note_pace(struct ml_thread *thread, u64 holds, u64 ns);
 void ml_tight_loop_judge(const marklock_t *lock);
 
 /* batch.c */
@@ -51,15 +50,6 @@ static inline void ml_policy_enter(const marklock_t *lock)
 		ml_tight_loop_judge(lock);
 }
 
-/* The caller has got a lock for which it had to contend. */
-static inline void ml_policy_got_lock(struct ml_op *op)
-{
-	struct ml_policy *policy = &op->me->thread->policy;
-
-	/* After a time in the queue everything is cold, which says nothing about overlapping. */
-	policy->held_since = policy->sampling && !op->queued ? ml_now() : 0;
-}
-
 /* An enter has ended without the lock. */
 static inline void ml_policy_gave_up(struct ml_thread *thread)
 {
@@ -69,10 +59,6 @@ static inline void ml_policy_gave_up(struct ml_thread *thread)
 /* The caller is about to release its lock by the slow path. */
 static inline void ml_policy_before_exit(struct ml_op *op)
 {
-	struct ml_policy *policy = &op->me->thread->policy;
-
-	if (unlikely(policy->sampling) && policy->held_since)
-		ml_tight_loop_time_hold(policy);
 	if (op->record == op->me->thread->policy.timeslice.record &&
 	    ml_timeslice_due(op->me->thread))
 		ml_timeslice_look(op);

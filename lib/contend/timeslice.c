@@ -28,9 +28,7 @@ void ml_timeslice_begin(struct ml_op *op, u64 now)
 		*slice = (struct ml_timeslice){ .record = op->record,
 						.looked_at = now,
 						.stride = 1 };
-	slice->began = now;
-	slice->exits = 0;
-	slice->counting = slice->exits_left > 0 ? slice->exits_left : 0;
+	slice->end = now + ML_TIMESLICE_LONGEST;
 
 	/* If another request is there, the answer to that puts this one in its place. */
 	if (!ml_record_spilled(op->me->slot, op->record) && !marklock_exit_requested(op->record))
@@ -39,18 +37,17 @@ void ml_timeslice_begin(struct ml_op *op, u64 now)
 					    __ATOMIC_RELAXED);
 }
 
-/* Set the number of exits until the next look. Returns the pace so far, or ML_NEVER if it is too early. */
-static u64 count_exits(struct ml_timeslice *slice, u64 now)
+/* Whether the timeslice lasts beyond @now. Sets the number of exits until the next look. */
+static bool goes_on(struct ml_thread *thread, u64 now)
 {
-	slice->exits += (u32)slice->counting;
+	struct ml_timeslice *slice = &thread->policy.timeslice;
+
+	ml_tight_loop_note_pace(thread, (u64)slice->stride, now - slice->looked_at);
 	if (now - slice->looked_at < ML_TIMESLICE_LOOK && slice->stride < ML_TIMESLICE_MAX_STRIDE)
 		slice->stride *= 2;
 	slice->exits_left = slice->stride;
-	slice->counting = slice->stride;
 	slice->looked_at = now;
-	if (now - slice->began < ML_TIMESLICE_LOOK / 2 || !slice->exits)
-		return ML_NEVER;
-	return (now - slice->began) / slice->exits;
+	return now < slice->end;
 }
 
 /* Whether the successor has lately run on another CPU, and naps there between its looks. */
@@ -68,18 +65,13 @@ static bool successor_keeps_time(const struct ml_op *op)
 void ml_timeslice_look(struct ml_op *op)
 {
 	struct ml_thread *thread = op->me->thread;
-	struct ml_timeslice *slice = &thread->policy.timeslice;
 
 	/* A clock can need a system call, so it is read only under contention. */
-	if (ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING)) {
-		u64 now = ml_now(), pace = count_exits(slice, now);
-
-		if (pace != ML_NEVER)
-			ml_tight_loop_note_pace(op, pace, now);
-		if (pace < ML_TIGHT_GAP && successor_keeps_time(op))
+	if (ml_lock_may_be_wanted(op->me, op->offset, MARKLOCK_STATE_ENTERING) &&
+	    goes_on(thread, ml_now())) {
+		if (ml_in_tight_loop(thread) && successor_keeps_time(op))
 			ml_timeslice_end(thread);
-		if (now - slice->began < ML_TIMESLICE_LONGEST)
-			return;
+		return;
 	}
 
 	ml_timeslice_end(thread);

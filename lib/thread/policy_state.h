@@ -14,11 +14,9 @@ struct ml_spinner {
 /* See contend/timeslice.c. */
 struct ml_timeslice {
 	const struct marklock_record *record; /* only to compare; NULL outside a timeslice */
-	u64 began;			      /* or when the thread last had to contend */
+	u64 end;
 	u64 looked_at;
-	u32 exits;    /* since it began, as of the last look */
-	int stride;   /* exits between two looks at the clock */
-	int counting; /* what exits_left started from */
+	int stride; /* exits between two looks at the clock */
 	int exits_left;
 };
 
@@ -52,10 +50,8 @@ struct ml_policy {
 	/* tight_loop.c */
 	u32 tight_loop_score; /* rises each time that it comes straight back to a contended lock */
 	u32 contended_holds;
-	bool sampling;	/* its next slow exit starts a measurement of that */
-	u64 held_since; /* of the hold that this exit ends; 0 if it is not to be timed */
-	u64 held_for;	/* how long such holds have lately been */
-	u64 left_at;	/* when that exit was; 0 if no measurement is under way */
+	bool sampling; /* its next slow exit starts a measurement of that */
+	u64 left_at;   /* when that exit was; 0 if no measurement is under way */
 	u64 clock_cost;
 
 	u32 bias_misses; /* in its slots' tables of biases, because another class had the place */

@@ -26,9 +26,8 @@ struct marklock_bucket {
 	__u32 sleepers[2];
 	__u32 strays; /* threads that are in neither place, and that only a scan finds */
 
-	/* Hints. A slot that one names must confirm it. */
-	__u16 partner;		   /* the last to wait after a batch of notifies */
-	__u16 pace;		   /* of a thread that had one of its locks to itself */
+	/* Hints, which the slots that they name must confirm. */
+	__u32 partner;		   /* the last to wait after a batch of notifies */
 	__aligned_u64 successor;   /* when it last showed itself, above its slot's number */
 	__aligned_u64 waited_with; /* the lock with which a wait set's last sleeper waits */
 
