@@ -88,8 +88,7 @@ struct marklock_current {
 extern MARKLOCK_TLS struct marklock_current marklock_current_v2;
 
 /* @begun is what marklock_fast_enter() left there. */
-__attribute__((cold)) MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock,
-							      struct marklock_record *begun);
+MARKLOCK_DIRECT int marklock_slow_enter(marklock_t *lock, struct marklock_record *begun);
 MARKLOCK_DIRECT int marklock_slow_try_enter(marklock_t *lock, struct marklock_record *begun);
 MARKLOCK_DIRECT int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 					      const struct timespec *deadline);
@@ -268,7 +267,7 @@ MARKLOCK_INLINE bool marklock_take_biased(const marklock_t *lock, struct markloc
 MARKLOCK_INLINE void marklock_prefetch(const marklock_t *lock)
 {
 #ifdef __x86_64__
-	__asm__ volatile("prefetchw (%0)" : : "r"(lock));
+	__asm__ volatile("prefetchw {(%0)|[%0]}" : : "r"(lock));
 #else
 	__builtin_prefetch(lock, 1);
 #endif
