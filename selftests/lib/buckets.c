@@ -5,6 +5,7 @@
 #include <marklock/word.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 
 #include "kselftest_harness.h"
@@ -109,17 +110,29 @@ static unsigned int measure(pid_t child)
 	return fewest;
 }
 
+static atomic_bool measuring;
+
+/* A sleeper that a watch wakes could take the lock by itself, and spare the exit its wake-up. */
+static void stay_out_of_it(void *unused __attribute__((unused)))
+{
+	AWAIT(!measuring);
+}
+
 static void be_measured(unsigned int count)
 {
+	static const struct marklock_hooks hooks = { .after = stay_out_of_it };
 	static pthread_t threads[MANY];
 
+	marklock_set_hooks(&hooks);
 	start_waiters(threads, count);
 	for (int round = 0; round < 2; round++) {
 		AWAIT(!info_of(&arena->lock).contenders && !info_of(&arena->lock).depth);
 		require(!marklock_enter(&arena->lock));
+		measuring = true;
 		steps_begin();
 		require(!marklock_cond_notify(&arena->cond) && !marklock_exit(&arena->lock));
 		steps_end();
+		measuring = false;
 	}
 	require(!notify_all(&arena->lock));
 	for (unsigned int i = 0; i < count; i++)
