@@ -94,7 +94,7 @@ TEST(unknown_flag)
 	for (__u32 bit = 1; bit; bit <<= 1) {
 		if (bit > MARKLOCK_ATTACH_SHARED)
 			EXPECT_REFUSED(EINVAL, ATTACH, attach.flags, MARKLOCK_ATTACH_SHARED | bit);
-		if (bit > MARKLOCK_PARK_NO_QUEUE)
+		if (bit > MARKLOCK_PARK_ORDINARY)
 			EXPECT_REFUSED(EINVAL, PARK, park.flags, MARKLOCK_PARK_TIMED | bit);
 		if (bit > MARKLOCK_WAKE_THREAD)
 			EXPECT_REFUSED(EINVAL, WAKE, wake.flags, bit);

@@ -92,6 +92,7 @@ each_probe_has_fired() {
 		$usdt:revoke { printf(\"%d revoke 0x%lx %d %d\n\", tid, arg0, arg1, arg2) }
 		$usdt:rebias { printf(\"%d rebias %d\n\", tid, arg0) }
 		$usdt:bulk_revoke { printf(\"%d bulk_revoke %d\n\", tid, arg0) }
+		$usdt:lease { printf(\"%d lease 0x%lx\n\", tid, arg0) }
 		$usdt:recover { printf(\"%d recover 0x%lx %d %d\n\", tid, arg0, arg1, arg2) }
 		$usdt:rescue { printf(\"%d rescue 0x%lx\n\", tid, arg0) }
 		$usdt:park { printf(\"%d park 0x%lx %d %lu\n\", tid, arg0, arg1, arg2) }
@@ -120,6 +121,7 @@ check_probes() {
 	shows "$probes" "^$revoker_tid bulk_revoke $class_id$" 1
 	shows "$probes" "^$knocker_tid inflate $door_address$" 1
 	shows "$probes" "^$main_pid deflate $door_address$" 1
+	shows "$probes" "^$main_pid lease $leased_address$" 1
 	shows "$probes" "^$main_pid recover $ledger_address $victim_pid $victim_tid$" 1
 
 	ticket=$(sed -nE "/^$knocker_tid park /{s/.* //p;q}" "$probes")

@@ -252,6 +252,15 @@ static void rescue(void)
 	}
 }
 
+static void take_a_lease(void)
+{
+	static marklock_t lock;
+
+	printf("leased_address=%p\n", (void *)&lock);
+	unbias(&lock);
+	require(!lease(&lock));
+}
+
 static void events(void)
 {
 	struct planted_lock door = plant_lock("door"), bell = plant_lock("bell");
@@ -267,6 +276,7 @@ static void events(void)
 	require(!marklock_deflate(door.word));
 	if (!strcmp(marklock_backend(), "futex"))
 		rescue();
+	take_a_lease();
 	recover();
 }
 
