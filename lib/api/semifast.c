@@ -53,7 +53,8 @@ STEP(enter_own)
 {
 	struct ml_member *me = ml_view()->member;
 	u32 class = marklock_word_class(load_relaxed(&lock->low));
-	u64 *bias = &me->slot->biases[class % MARKLOCK_BIASES], prototype, word;
+	u64 *bias = &me->slot->biases[class % MARKLOCK_BIASES];
+	u64 prototype, word, remembered;
 
 	/* The class first: an epoch can come round again. ml_rebias_begin() has had barrier (A). */
 	prototype = ml_prototype(me->domain, class);
@@ -64,8 +65,9 @@ STEP(enter_own)
 		return NEXT(start_over);
 
 	marklock_current_v2.last_bias = bias;
-	if (load_relaxed(bias) != (word & ~(u64)MARKLOCK_AGE_MASK) &&
-	    (marklock_word_tag(load_relaxed(bias)) != MARKLOCK_TAG_BIASED ||
+	remembered = load_relaxed(bias);
+	if (remembered != (word & ~(u64)MARKLOCK_AGE_MASK) &&
+	    (marklock_word_tag(remembered) != MARKLOCK_TAG_BIASED ||
 	     ml_policy_bias_missed(me->thread)))
 		ml_bias_remember(me, prototype);
 	return 0;
@@ -82,15 +84,15 @@ STEP(enter_biased)
 	if (unlikely(marklock_word_tag(word) != MARKLOCK_TAG_BIASED))
 		return NEXT(start_over);
 
-	prototype = ml_rebias_begin(domain, view->slot, marklock_word_class(word));
+	prototype = ml_rebias_begin(domain, ml_view_slot(view), marklock_word_class(word));
 	if (unlikely(ml_bias_valid(word, prototype))) {
-		ml_rebias_end(view->slot);
+		ml_rebias_end(ml_view_slot(view));
 		return NEXT(enter_own);
 	}
-	taken = !marklock_word_stamp(word ^ view->fast.bias) &&
+	taken = !((word ^ view->fast.bias) & ML_BIAS_ORIGIN) &&
 		ml_record_absent(domain, marklock_word_owner(word), lock) &&
 		!ml_held_unrecorded(domain, lock) && replace(view, lock, record, word, prototype);
-	ml_rebias_end(view->slot);
+	ml_rebias_end(ml_view_slot(view));
 	return likely(taken) ? 0 : NEXT(start_over);
 }
 

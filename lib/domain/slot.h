@@ -56,6 +56,11 @@ static inline u64 ml_generation_bit(u32 thread)
 	return 1ULL << ml_generation(thread);
 }
 
+static inline bool ml_named_by_region(u32 thread)
+{
+	return thread < (ML_FIRST_PRIVATE_ID & ~ML_MAX_THREADS);
+}
+
 static inline u32 ml_life_generation(u64 life)
 {
 	return (u32)(life >> MARKLOCK_LIFE_SHIFT) & ML_GENERATION_MASK;

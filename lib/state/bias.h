@@ -6,6 +6,10 @@
 #include "domain/class.h"
 #include "state/op.h"
 
+/* The bits that all biases of one domain share: its stamp, and its half of the generations. */
+#define ML_BIAS_ORIGIN \
+	((u64)MARKLOCK_FIELD_MAX(MARKLOCK_STAMP_BITS) << MARKLOCK_STAMP_SHIFT | 1ULL << 63)
+
 /* The class of a biasable word. A fresh one takes it from the call @site that enters it. */
 static inline u32 ml_class_of(u64 word, uintptr_t site)
 {

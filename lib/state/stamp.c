@@ -43,12 +43,22 @@ static bool stamp_is_ours(const struct ml_op *op, u32 low, unsigned int bits)
 	return false;
 }
 
+/* Whether a domain of the caller's kind can have named @thread. Format 1 used every generation. */
+static bool name_may_be_ours(const struct ml_domain *domain, u32 thread)
+{
+	if (!domain->region)
+		return !ml_named_by_region(thread);
+	return ml_named_by_region(thread) || load_relaxed(&domain->header->unrecorded);
+}
+
 /* Whether @word, which is biased to a thread or REVOKED, had its bias from the caller's domain. */
 bool ml_bias_is_ours(const struct ml_op *op, u64 word)
 {
 	const struct ml_domain *domain = op->me->domain;
 	u32 hash = marklock_word_hash(word);
 
+	if (!name_may_be_ours(domain, marklock_word_thread(word)))
+		return false;
 	if (marklock_word_tag(word) == MARKLOCK_TAG_BIASED)
 		return stamp_is_ours(op, marklock_word_stamp(word), MARKLOCK_STAMP_BITS);
 	if (word & MARKLOCK_STAMPED)

@@ -15,9 +15,7 @@ struct ml_view {
 	struct marklock_view fast;
 	struct ml_thread *thread;
 	struct ml_member *member;
-	/* For the quick paths, from the member. */
-	const struct ml_domain *domain;
-	struct marklock_slot *slot;
+	const struct ml_domain *domain; /* the member's, which spares the semifast path a load */
 };
 
 struct ml_thread {
@@ -94,6 +92,11 @@ void ml_views_withdraw(void);
 static inline const struct ml_view *ml_view(void)
 {
 	return (const struct ml_view *)marklock_current_v2.view;
+}
+
+static inline struct marklock_slot *ml_view_slot(const struct ml_view *view)
+{
+	return (void *)((char *)view->fast.records - offsetof(struct marklock_slot, records));
 }
 
 /* The calling thread, or NULL if it has joined no domain. */

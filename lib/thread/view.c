@@ -26,7 +26,6 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->thread = me->thread;
 	view->member = me;
 	view->domain = me->domain;
-	view->slot = me->slot;
 	view->fast.bias = ml_bias_of(me);
 	view->fast.records = me->slot->records;
 	view->fast.countdown = ML_STREAK_PERIOD;

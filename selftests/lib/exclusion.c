@@ -2,6 +2,7 @@
 /* A holder that lives keeps its lock, however another comes to it. One that has died does not. */
 #include <fcntl.h>
 #include <kselftest_harness.h>
+#include <marklock/domain.h>
 #include <pthread.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
@@ -189,6 +190,29 @@ TEST_F(held, through_a_second_mapping_it_is_refused_in_the_region)
 		in_thread(revoke_bias, alias);
 	expect_foreign(lock);
 	EXPECT_EQ(0, marklock_exit(alias));
+}
+
+/* Stamps are random, so a region's can equal a process's. */
+TEST(a_region_and_private_memory_need_no_stamp_to_tell_their_biases_apart)
+{
+	const uint64_t stamp = MARKLOCK_FIELD_MAX(MARKLOCK_STAMP_BITS);
+	marklock_t own = { 0 }, *lock;
+	struct marklock_format format;
+
+	private_mounts();
+	lock = open_lock();
+	ASSERT_EQ(sizeof(format),
+		  read(open(TABLES, O_RDONLY | O_CLOEXEC), &format, sizeof(format)));
+	ASSERT_EQ(0, touch(&own));
+	ASSERT_EQ(MARKLOCK_BIASED, info_of(&own).state);
+
+	lock->word = (own.word & ~(stamp << MARKLOCK_STAMP_SHIFT)) |
+		     (uint64_t)format.stamp << MARKLOCK_STAMP_SHIFT;
+	expect_foreign(lock);
+
+	/* The top bit of the generation. */
+	own.word &= INT64_MAX;
+	expect_foreign(&own);
 }
 
 static void expect_held_until_killed(pid_t holder)
