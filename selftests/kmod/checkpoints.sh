@@ -10,6 +10,11 @@ cd "$(dirname "$0")/../.." || exit
 readonly PROGRAM=${BUILD:-build}/selftests/processes-checkpointed
 export MARKLOCK_BACKEND=futex
 
+# Bounded, so that a hang of CRIU's own is told from one of the program's.
+criu() {
+	timeout -s KILL 120 criu "$@"
+}
+
 # usage: checkpoint idle|holding|copying
 checkpoint() {
 	dir=$(mktemp -d -p "$tmp")
