@@ -126,11 +126,13 @@ static u32 *hint_at(const struct ml_domain *domain, u64 offset, u32 *tag)
 	return &domain->header->class_hints[hash >> (32 - MARKLOCK_HINT_BITS)];
 }
 
-/* A word loses its class with its bias, so a small cache keeps it for display. */
+/* A word loses its class with its bias, so a small cache keeps it for display. A lease has none. */
 void ml_class_remember(const struct ml_domain *domain, u64 offset, u32 class)
 {
 	u32 tag, *hint = hint_at(domain, offset, &tag);
 
+	if (class == MARKLOCK_CLASS_OF_LEASES)
+		return;
 	if (class >= ML_NR_BUILTIN_CLASSES || (load_relaxed(hint) ^ tag) < ML_MAX_CLASSES)
 		store_relaxed(hint, tag | class);
 }

@@ -43,9 +43,11 @@ bool ml_lease_take(const struct ml_member *me, marklock_t *lock, struct marklock
 {
 	u64 prototype = ml_prototype_of(MARKLOCK_CLASS_OF_LEASES, 0);
 
+	if (!ml_leasable(me->domain, word))
+		return false;
 	full_fence(); /* after the load of @word; pairs with the one in ml_settling_begin() */
 	/* Pairs with the release in ml_settling_end(). */
-	if (load_acquire(&me->slot->settlers) || !ml_leasable(me->domain, word))
+	if (load_acquire(&me->slot->settlers))
 		return false;
 
 	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_BIASED));
@@ -113,8 +115,7 @@ static enum ml_outcome step(struct ml_op *op, u64 word, bool entering)
 	if (marklock_word_owner(word) && !ml_bias_is_ours(op, word))
 		return ml_foreign(op);
 
-	if (class != MARKLOCK_CLASS_OF_LEASES)
-		ml_class_remember(op->me->domain, op->offset, class);
+	ml_class_remember(op->me->domain, op->offset, class);
 	outcome = resolve(op, word, &prototype, entering);
 	if (ml_prototype_changing(prototype))
 		ml_class_await(op->me, class, prototype);
@@ -122,7 +123,7 @@ static enum ml_outcome step(struct ml_op *op, u64 word, bool entering)
 		return outcome;
 
 	/* Count first: if that changes the class, this very bias may need no revoking. */
-	if (ml_prototype_open(prototype) && !op->counted && class != MARKLOCK_CLASS_OF_LEASES) {
+	if (ml_prototype_open(prototype) && !op->counted) {
 		op->counted = true;
 		ml_class_count(op, class, marklock_word_owner(word));
 	} else {

@@ -116,11 +116,13 @@ static void class_change(struct ml_member *me, u32 class, u32 tag)
 	}
 }
 
-/* Count a revocation that is about to happen, and change the class if that is due. */
+/* Count a revocation that is about to happen, and change the class if that is due. Leases have none. */
 void ml_class_count(struct ml_op *op, u32 class, u32 owner)
 {
 	struct ml_member *me = op->me;
 
+	if (class == MARKLOCK_CLASS_OF_LEASES)
+		return;
 	ml_count(me->domain, MARKLOCK_COUNT_REVOCATIONS);
 	ml_probe(revoke, op->lock, class, owner);
 	report(me, MARKLOCK_EVENT_REVOKE, class, op->offset, owner);

@@ -45,7 +45,7 @@ static int evacuate(marklock_t *from, marklock_t *to)
 	return marklock_move(from, to) ?: marklock_mark(from, to);
 }
 
-static int enter_and_wait(marklock_t *lock)
+static int enter_twice_and_wait(marklock_t *lock)
 {
 	return marklock_enter(lock) ?: marklock_enter(lock) ?: marklock_wait(lock);
 }
@@ -236,8 +236,8 @@ TEST_F(collector, moves_a_contender_that_has_been_woken)
 
 TEST_F(collector, moves_waiters_in_order)
 {
-	ASSERT_EQ(WAITING, actor_call(self->a, enter_and_wait, self->from));
-	ASSERT_EQ(WAITING, actor_call(self->b, enter_and_wait, self->from));
+	ASSERT_EQ(WAITING, actor_call(self->a, enter_twice_and_wait, self->from));
+	ASSERT_EQ(WAITING, actor_call(self->b, enter_twice_and_wait, self->from));
 	stop_world(2);
 	ASSERT_EQ(0, evacuate(self->from, self->to));
 	ASSERT_EQ(0, evacuate(self->to, self->from));
@@ -339,7 +339,7 @@ TEST_F(collector, deflates_only_the_idle)
 
 	EXPECT_EQ(0, marklock_deflate(lock));
 	EXPECT_EQ(0, lock->word);
-	ASSERT_EQ(WAITING, actor_call(self->a, enter_and_wait, lock));
+	ASSERT_EQ(WAITING, actor_call(self->a, enter_twice_and_wait, lock));
 	EXPECT_EQ(EBUSY, marklock_deflate(lock));
 	ASSERT_EQ(0, marklock_enter(lock) ?: marklock_notify(lock) ?: marklock_exit(lock));
 	ASSERT_EQ(0, actor_result(self->a));

@@ -18,11 +18,6 @@ static const char *describe(const marklock_t *lock)
 	return text;
 }
 
-static int enter_and_wait(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock);
-}
-
 FIXTURE(inspect)
 {
 	marklock_region_t *region;

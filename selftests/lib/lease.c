@@ -58,11 +58,6 @@ static int hold_many_times(marklock_t *lock)
 	return err;
 }
 
-static int enter_and_wait(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock);
-}
-
 TEST_F(leased, looks_unlocked_or_thin)
 {
 	char text[256];

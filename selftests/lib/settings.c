@@ -98,11 +98,6 @@ static void report_spin(void *unused __attribute__((unused)))
 	exit(0);
 }
 
-static int enter_and_wait(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock);
-}
-
 /* A waiter spins only after it has ended another thread's wait. */
 static void probe_spin(void)
 {

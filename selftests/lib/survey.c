@@ -41,11 +41,6 @@ static struct marklock_claim claim_by(const struct claims *claims, const struct 
 	require_failed(__FILE__, __LINE__, "the actor has a claim");
 }
 
-static int enter_and_wait(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock);
-}
-
 FIXTURE(survey)
 {
 	marklock_region_t *region;

@@ -55,11 +55,6 @@ static inline struct actor *actor_in(FIXTURE_DATA(one_lock) * self, actor_fn *fn
 	return actor;
 }
 
-static inline int enter_and_wait(marklock_t *lock)
-{
-	return marklock_enter(lock) ?: marklock_wait(lock);
-}
-
 static inline int enter_and_notify(marklock_t *lock)
 {
 	return marklock_enter(lock) ?: marklock_notify(lock) ?: marklock_exit(lock);

@@ -241,6 +241,11 @@ int touch(marklock_t *lock)
 	return marklock_enter(lock) ?: marklock_exit(lock);
 }
 
+int enter_and_wait(marklock_t *lock)
+{
+	return marklock_enter(lock) ?: marklock_wait(lock);
+}
+
 void unbias(marklock_t *lock)
 {
 	require(!marklock_enter(lock) && !marklock_notify(lock) && !marklock_exit(lock));

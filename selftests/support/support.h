@@ -67,6 +67,7 @@ enum marklock_state held_state(marklock_region_t *region, enum marklock_state st
 struct marklock_slot *own_slot(void);
 /* Enter and exit. */
 int touch(marklock_t *lock);
+int enter_and_wait(marklock_t *lock);
 /* Twice as many as it can take. */
 #define HOLDS_FOR_A_LEASE 70000
 
