@@ -234,7 +234,7 @@ proctype thread(byte me) provided (dead != _pid)
 	make_home();
 #endif
 	do
-	:: me <= LESSEES -> store(1); /* marklock_take_biased(), whose hint may be out of date */
+	:: me <= LESSEES -> store(1); /* marklock_claim(), whose hint may be out of date */
 		if
 		:: word == WORD(LEASED, me) -> leased_hold()
 		:: else -> store(0)

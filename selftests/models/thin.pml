@@ -513,7 +513,7 @@ enter:	/* marklock_fast_enter() or ml_enter(). Either one's compare-and-swap dra
 	:: !rounds -> goto done
 	:: d_step { rounds -> rounds--; fence(me) }
 #ifdef LEASE
-	:: d_step { rounds && me == 1 -> /* marklock_take_biased(), or ml_lease_take() */
+	:: d_step { rounds && me == 1 -> /* marklock_claim(), or ml_lease_take() */
 			rounds--;
 			clear_buffered[me] = false;
 			record[me] = true };

@@ -248,16 +248,19 @@ MARKLOCK_INLINE bool marklock_release_thin(marklock_t *lock, const struct marklo
 /* From the key of a biased hold to the one that it leaves. */
 #define MARKLOCK_IDLE_STEP (MARKLOCK_KEY_IDLE - MARKLOCK_KIND_BIASED)
 
-/* Give @record the @key of a biased hold, and tell whether the word is the slot's @bias. */
-MARKLOCK_INLINE bool marklock_take_biased(const marklock_t *lock, struct marklock_record *record,
-					  uint64_t key, const __u64 *bias)
+/* Give @record, whose idle key would be @idle, that of a biased hold. Then read the word. */
+MARKLOCK_INLINE uint64_t marklock_claim(const marklock_t *lock, struct marklock_record *record,
+					uint64_t idle)
 {
-	uint64_t word;
-
-	marklock_set_key(record, key);
+	marklock_set_key(record, idle - MARKLOCK_IDLE_STEP);
 	__atomic_signal_fence(__ATOMIC_SEQ_CST); /* (A) */
 	/* Keeps the critical section below. */
-	word = __atomic_load_n(&lock->word, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&lock->word, __ATOMIC_ACQUIRE);
+}
+
+/* Whether @word, from marklock_claim(), is the slot's @bias at any age. */
+MARKLOCK_INLINE bool marklock_has_bias(uint64_t word, const __u64 *bias)
+{
 	/* A change to the class clears @bias before its barrier: see bulk.c. */
 	return MARKLOCK_LIKELY(word == MARKLOCK_PEEK(bias, __ATOMIC_ACQUIRE)) ||
 	       (word & ~(uint64_t)MARKLOCK_AGE_MASK) == __atomic_load_n(bias, __ATOMIC_ACQUIRE);
@@ -281,6 +284,29 @@ enum marklock_reach {
 };
 
 /*
+ * Enter a lock that is in view and is biased or unlocked, by its free @record. The last lock's class
+ * is tried first, which leaves few instructions to wait for a word that is not in the cache.
+ */
+MARKLOCK_INLINE bool marklock_take_free(marklock_t *lock, struct marklock_record *record,
+					uint64_t idle)
+{
+	struct marklock_current *own = &marklock_current_v2;
+	uint64_t word = marklock_claim(lock, record, idle);
+	uint32_t low = (uint32_t)word;
+
+	if (MARKLOCK_OFTEN(word == MARKLOCK_PEEK(own->last_bias, __ATOMIC_ACQUIRE)))
+		return true;
+	if (MARKLOCK_OFTEN(low & (MARKLOCK_TAG_BIASED ^ MARKLOCK_TAG_UNLOCKED))) {
+		const __u64 *biases = &own->view->records[MARKLOCK_RECORDS].key;
+
+		own->last_bias = &biases[marklock_word_class(low) % MARKLOCK_BIASES];
+		return marklock_has_bias(word, own->last_bias);
+	}
+	return (low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED &&
+	       marklock_take_thin(own->view, lock, record, idle - MARKLOCK_KEY_IDLE, low);
+}
+
+/*
  * Enter a lock that is biased to the caller, unlocked, or the caller's already. If this fails on a
  * lock that is in view and whose record was free, it may set @begun to that record. That may have a
  * key by then, which the caller must use or clear.
@@ -292,42 +318,35 @@ MARKLOCK_INLINE bool marklock_fast_enter(marklock_t *lock, struct marklock_recor
 	struct marklock_record *record = own->last_record;
 	uint64_t idle = marklock_key(lock, MARKLOCK_KEY_IDLE);
 	struct marklock_view *view;
-	uint32_t low;
 
 	/* An idle key shows that the lock is in view: see ml_views_withdraw(). */
 	MARKLOCK_HIDE(idle);
 	*begun = record;
 	if (MARKLOCK_OFTEN(record->key == idle))
-		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
-					    own->last_bias);
+		return marklock_has_bias(marklock_claim(lock, record, idle), own->last_bias);
 
 	*begun = NULL;
 	if (reach == MARKLOCK_LAST_BIAS)
 		return false;
-	marklock_prefetch(lock);
 	view = own->view;
 	record = marklock_record_of(lock);
+	if (record->key == idle) {
+		*begun = own->last_record = record;
+		return marklock_take_free(lock, record, idle);
+	}
+
+	marklock_prefetch(lock);
 	if (MARKLOCK_UNLIKELY(!marklock_in_view(view, lock)))
 		return false;
 	if (MARKLOCK_UNLIKELY(!marklock_key_free(record->key)))
 		return reach == MARKLOCK_NESTED &&
 		       marklock_fast_reenter(view, lock, record, idle - MARKLOCK_KEY_IDLE);
 
-	*begun = record;
-	own->last_record = record;
-	low = __atomic_load_n(&lock->low, __ATOMIC_RELAXED);
-	if (MARKLOCK_OFTEN(low & (MARKLOCK_TAG_BIASED ^ MARKLOCK_TAG_UNLOCKED))) {
-		const __u64 *biases = &view->records[MARKLOCK_RECORDS].key;
-
-		own->last_bias = &biases[marklock_word_class(low) % MARKLOCK_BIASES];
-		return marklock_take_biased(lock, record, idle - MARKLOCK_IDLE_STEP,
-					    own->last_bias);
-	}
-	if (MARKLOCK_LIKELY(low == MARKLOCK_TAG_UNLOCKED))
+	*begun = own->last_record = record;
+	if (__atomic_load_n(&lock->low, __ATOMIC_RELAXED) == MARKLOCK_TAG_UNLOCKED)
 		return marklock_take_thin(view, lock, record, idle - MARKLOCK_KEY_IDLE,
 					  MARKLOCK_TAG_UNLOCKED);
-	return (low & ~MARKLOCK_AGE_MASK) == MARKLOCK_TAG_UNLOCKED &&
-	       marklock_take_thin(view, lock, record, idle - MARKLOCK_KEY_IDLE, low);
+	return marklock_take_free(lock, record, idle);
 }
 
 /* The key that a hold of @kind leaves in its record, which has @key. */
