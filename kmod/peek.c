@@ -161,8 +161,7 @@ u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 
 	if (!ml_peek_low_half(thread, &word))
 		return 0;
-	if (marklock_word_tag(word) != MARKLOCK_TAG_THIN &&
-	    marklock_word_tag(word) != MARKLOCK_TAG_INFLATED)
+	if (marklock_word_tag(word) != MARKLOCK_TAG_THIN && !marklock_word_inflated(word))
 		return 0;
 	return marklock_word_holder(word) ? word : 0;
 }

@@ -17,7 +17,7 @@ static enum ml_finding look(struct ml_domain *domain, const struct ml_thread_sna
 
 	if (!ml_peek_low_half(sleeper, &word))
 		return ML_UNKNOWN;
-	if (marklock_word_tag(word) != MARKLOCK_TAG_INFLATED || !(word & MARKLOCK_CONTENDED) ||
+	if (!marklock_word_inflated(word) || !(word & MARKLOCK_CONTENDED) ||
 	    !marklock_word_holder(word))
 		return ML_NO;
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a garbage collector needs. The threads that use the lock are stopped meanwhile. */
+#include "api/lock.h"
 #include "domain/names.h"
 #include "queue/queue.h"
 #include "state/op.h"
@@ -40,6 +41,7 @@ struct move {
 	const struct ml_domain *domain;
 	u64 from;
 	u64 to;
+	bool has_readers;
 };
 
 /* Each step is taken for a thread that has a record at the old place. */
@@ -102,6 +104,15 @@ static int for_each_user(const struct move *move, u32 holder, step_fn *step)
 {
 	int err = step_for(move, holder, step);
 
+	if (move->has_readers) {
+		ml_for_each_slot(slot, move->domain) {
+			u32 thread = ml_id(ml_occupant(move->domain, slot));
+
+			if (!err && thread != holder)
+				err = step_for(move, thread, step);
+		}
+		return err;
+	}
 	ml_for_each_queued(scan, move->domain, NULL, move->from) {
 		u32 thread = ml_id(ml_identity(move->domain, scan.at.slot));
 
@@ -120,7 +131,7 @@ static int begin_move(struct ml_op *op, struct move *move, const void *to)
 		return err;
 	if (target.me != op->me)
 		return ml_fail(EXDEV, "%p cannot move into or out of a region", (void *)op->lock);
-	*move = (struct move){ op->me->domain, op->offset, target.offset };
+	*move = (struct move){ op->me->domain, op->offset, target.offset, false };
 	return 0;
 }
 
@@ -157,6 +168,7 @@ int marklock_move(marklock_t *from, marklock_t *to)
 	if (err || from == to)
 		return err;
 
+	move.has_readers = ml_word_shared(word);
 	/* Any record for the new place is of a lock that was freed there while it was held. */
 	if (marklock_word_thread(word))
 		cancel_record(&move, marklock_word_thread(word));
@@ -167,7 +179,8 @@ int marklock_move(marklock_t *from, marklock_t *to)
 	if (err)
 		return err;
 
-	store_relaxed(&to->word, word);
+	/* Its readers are listed for the old place. */
+	store_relaxed(&to->word, ml_word_open(word) ? ml_word_unlisted(word) : word);
 	move_queues(op.me, &move);
 	move_death(&move);
 	ml_name_move(move.domain, move.from, move.to);
@@ -190,8 +203,12 @@ int marklock_cond_move(marklock_cond_t *from, marklock_cond_t *to)
 int marklock_deflate(marklock_t *lock)
 {
 	struct ml_op op;
+	int err = ml_op_begin(&op, lock);
 
-	return ml_op_begin(&op, lock) ?: (int)ml_deflate(&op);
+	/* Only a writer can tell that no reader is left. */
+	if (!err && ml_word_open(ml_word(&op)) && !ml_enter(lock, 0, NULL))
+		err = ml_exit(lock);
+	return err ?: (int)ml_deflate(&op);
 }
 
 int marklock_mark(marklock_t *lock, void *forwardee)

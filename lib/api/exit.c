@@ -2,18 +2,36 @@
 /* Leaving, in every case that the faster paths leave, and what follows an EOWNERDEAD. */
 #include "api/lock.h"
 #include "queue/queue.h"
+#include "state/share.h"
 
 void marklock_slow_answer(const marklock_t *lock, struct marklock_record *record)
 {
 	/* A signal handler that locks a pthread mutex may have suspended the view meanwhile. */
 	struct ml_member *me = ml_view()->member ?: &ml_self->private;
+	u64 offset = ml_offset(me->domain, lock);
 
-	ml_answer_exit_request(me, record, ml_offset(me->domain, lock));
+	ml_timeslice_after_read(me, record, offset);
+	ml_answer_exit_request(me, record, offset);
+}
+
+/* End the caller's exclusive hold, which has one level left. Returns 0 or an errno. */
+int ml_exit_outermost(struct ml_op *op)
+{
+	int err;
+
+	if (unlikely(op->me->inconsistent) && ml_exit_repairable(op))
+		return 0;
+
+	ml_policy_before_exit(op);
+	err = ml_release(op, false);
+	ml_policy_after_exit(op);
+	return err;
 }
 
 /* Leave one level of a hold of any kind. Returns 0 or an errno. */
 int ml_exit(marklock_t *lock)
 {
+	struct ml_levels levels;
 	struct ml_op op;
 	int err;
 
@@ -28,19 +46,11 @@ int ml_exit(marklock_t *lock)
 		return err;
 	/* A stale record is for ml_release() to find, which can say what has happened. */
 	ml_op_find_record(&op);
-	if (unlikely(!ml_record_holds(op.record)))
+	levels = ml_levels_of(op.record);
+	if (unlikely(!levels.exclusive--))
 		return ml_not_holder(&op, "exit");
-	if (op.record->nested) {
-		marklock_unnest(op.record);
-		return 0;
-	}
-	if (unlikely(op.me->inconsistent) && ml_exit_repairable(&op))
-		return 0;
-
-	ml_policy_before_exit(&op);
-	err = ml_release(&op, false);
-	ml_policy_after_exit(&op);
-	return err;
+	return levels.exclusive || levels.shared ? ml_levels_set(&op, levels) :
+						   ml_exit_outermost(&op);
 }
 
 int marklock_consistent(marklock_t *lock)
@@ -63,7 +73,8 @@ int marklock_consistent(marklock_t *lock)
 
 	/* The dead holder may have owed any of them a notify. */
 	ml_notify_every_set(op.me, op.offset);
-	return 0;
+	/* A reader has held it alone until now. */
+	return ml_levels_set(&op, ml_levels_of(op.record));
 }
 
 int marklock_reset(marklock_t *lock)

@@ -47,7 +47,6 @@ static int hash_slowly(marklock_t *lock, uint32_t *result)
 
 int marklock_hash(marklock_t *lock, uint32_t *hash)
 {
-	u32 tag;
 	u64 word;
 
 	if (unlikely(!hash))
@@ -56,8 +55,7 @@ int marklock_hash(marklock_t *lock, uint32_t *hash)
 		return hash_slowly(lock, hash);
 
 	word = load_relaxed(&lock->word);
-	tag = marklock_word_tag(word);
-	if ((tag != MARKLOCK_TAG_UNLOCKED && tag != MARKLOCK_TAG_INFLATED) ||
+	if ((marklock_word_tag(word) != MARKLOCK_TAG_UNLOCKED && !ml_word_inflated(word)) ||
 	    !marklock_word_hash(word))
 		return hash_slowly(lock, hash);
 	*hash = marklock_word_hash(word);

@@ -31,6 +31,16 @@ static inline int ml_not_holder(const struct ml_op *op, const char *call)
 		       (void *)op->lock);
 }
 
+static inline int ml_interrupted_itself(const struct ml_op *op)
+{
+	return ml_fail(EDEADLK, "a hook or a signal handler entered the lock at %p",
+		       (void *)op->lock);
+}
+
+int ml_nest(struct ml_op *op);
+int ml_acquire(struct ml_op *op, u64 deadline);
+int ml_enter_shared(marklock_t *lock, u64 deadline);
+int ml_exit_outermost(struct ml_op *op);
 int ml_semifast_enter(marklock_t *lock, struct marklock_record *begun, u64 deadline,
 		      const void *site);
 int ml_enter_as(marklock_t *lock, u64 deadline, const void *site, bool interruptible);

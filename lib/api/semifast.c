@@ -119,9 +119,7 @@ STEP(enter_unlocked)
 /* Take an inflated lock that is free, and has no flag and no death. */
 static always_inline bool take_inflated(marklock_t *lock, struct marklock_record *record, u64 word)
 {
-	const u32 quiet_mask = MARKLOCK_QUIET_MAX << MARKLOCK_QUIET_SHIFT;
-
-	if (((u32)word & ~(quiet_mask | MARKLOCK_AGE_MASK)) != MARKLOCK_TAG_INFLATED)
+	if (!ml_word_quietly_free(word))
 		return false;
 	record->in_slot.displaced = (u16)ml_word_quiet(word);
 	marklock_set_key(record, marklock_key(lock, MARKLOCK_KIND_ATOMIC));
@@ -178,7 +176,7 @@ int marklock_slow_enter_until(marklock_t *lock, struct marklock_record *begun,
 				 __builtin_return_address(0));
 }
 
-/* Release an inflated lock that has no flag, unless it is time to deflate it. */
+/* Release an inflated lock that has no flag and no shared level, unless it is time to deflate it. */
 static always_inline bool leave_inflated(marklock_t *lock, const struct marklock_record *record)
 {
 	u64 word = load_relaxed(&lock->word);
@@ -186,7 +184,7 @@ static always_inline bool leave_inflated(marklock_t *lock, const struct marklock
 	u32 quiet = ml_quiet_next(record->in_slot.displaced);
 
 	return ((u32)word & ~MARKLOCK_AGE_MASK) == (held | MARKLOCK_TAG_INFLATED) && quiet &&
-	       ml_word_swap(lock, word, ml_word_released_inflated(word, quiet));
+	       !record->nested && ml_word_swap(lock, word, ml_word_released_inflated(word, quiet));
 }
 
 static __attribute__((noinline)) int exit_answering(marklock_t *lock,

@@ -191,6 +191,8 @@ int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome)
 		outcome = ml_contend(op, ML_NEVER, deferred);
 	else
 		ml_queue_leave(op->me);
+	if (unlikely(op->closing))
+		outcome = ml_drain(op, ML_NEVER);
 	ml_policy_wait_end(op->me, of_all);
 
 	if (outcome && outcome != ML_HOLDER_DIED)

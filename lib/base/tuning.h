@@ -63,6 +63,13 @@
 /* Threads that overlap seldom leave one of them so many holds in a row. */
 #define ML_STREAK	       256U
 
+/* Readers: thread/policy_state.h */
+
+/* Three times as many fences cost several barriers, so a write that comes at once loses little. */
+#define ML_QUIET_READS	 1024U
+/* Looking at all of a listed thread's records costs as much as a few dozen writes. */
+#define ML_UNLIST_PERIOD 256U
+
 /* Waiting: contend/batch.c */
 
 /* Covers the notifier's own wake-up, or two threads that both sleep could never start to spin. */

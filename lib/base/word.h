@@ -23,7 +23,35 @@ static inline bool ml_word_is_unlocked(u64 word)
 
 static inline bool ml_word_inflated(u64 word)
 {
-	return marklock_word_tag(word) == MARKLOCK_TAG_INFLATED;
+	return marklock_word_inflated(word);
+}
+
+/* Open or closing. Either counts as inflated. */
+static inline bool ml_word_shared(u64 word)
+{
+	return marklock_word_tag(word) == MARKLOCK_TAG_SHARED;
+}
+
+static inline bool ml_word_open(u64 word)
+{
+	return marklock_word_open(word);
+}
+
+/* Whether @word is open to the domain of @origin, and has no flag. */
+static inline bool ml_word_open_to(u64 word, u32 origin)
+{
+	const u32 trust = MARKLOCK_FIELD_MAX(MARKLOCK_TRUST_BITS) << MARKLOCK_TRUST_SHIFT;
+
+	return ((u32)word & ~(trust | MARKLOCK_AGE_MASK)) ==
+	       (origin << MARKLOCK_HOLDER_SHIFT | MARKLOCK_TAG_SHARED);
+}
+
+/* Inflated and free, with no flag, no reader and no death. */
+static inline bool ml_word_quietly_free(u64 word)
+{
+	const u32 quiet = MARKLOCK_QUIET_MAX << MARKLOCK_QUIET_SHIFT;
+
+	return ((u32)word & ~(quiet | MARKLOCK_AGE_MASK)) == MARKLOCK_TAG_INFLATED;
 }
 
 /* Inflated with no holder, in @mode. */
@@ -55,7 +83,7 @@ static inline bool ml_word_exits_blindly(u64 word)
 /* The count of quiet holds in an inflated word with no holder. */
 static inline u32 ml_word_quiet(u64 word)
 {
-	return (u32)word >> MARKLOCK_QUIET_SHIFT;
+	return ml_word_shared(word) ? 0 : (u32)word >> MARKLOCK_QUIET_SHIFT;
 }
 
 /* The count after one more quiet hold than @count, or 0 when it is time to deflate. */
@@ -125,8 +153,8 @@ static inline u64 ml_word_in_mode(u64 word, u32 mode)
 static inline u64 ml_word_flagged(u64 word, u32 flags)
 {
 	if (marklock_word_tag(word) == MARKLOCK_TAG_UNLOCKED)
-		word &= ~(u64)MARKLOCK_STREAK;
-	return ml_word_retag(word, MARKLOCK_TAG_INFLATED) | flags;
+		return ml_word_with(word, MARKLOCK_TAG_INFLATED | flags);
+	return word | MARKLOCK_TAG_INFLATED | flags;
 }
 
 /* unlocked, thin or inflated -> the same with @hash, which takes the place of a stamp */
@@ -135,10 +163,10 @@ static inline u64 ml_word_hashed(u64 word, u32 hash)
 	return (u64)hash << MARKLOCK_HASH_SHIFT | (u32)word;
 }
 
-/* inflated and free -> held, ATOMIC. CONTENDED and INCONSISTENT stay, and HANDOFF is spent. */
+/* inflated and free -> held, ATOMIC; or open -> closing. CONTENDED and INCONSISTENT stay, and HANDOFF is spent. */
 static inline u64 ml_word_acquired_inflated(u64 word, u32 hold)
 {
-	const u32 spent = MARKLOCK_QUIET_MAX << MARKLOCK_QUIET_SHIFT | MARKLOCK_HANDOFF;
+	const u32 spent = UINT32_MAX << MARKLOCK_HOLDER_SHIFT | MARKLOCK_HANDOFF;
 
 	return (word & ~(u64)spent) | hold | MARKLOCK_MODE_ATOMIC;
 }
@@ -177,6 +205,28 @@ static inline u64 ml_word_abandoned(u64 word)
 {
 	return ml_word_with(word, MARKLOCK_TAG_INFLATED | MARKLOCK_MODE_INCONSISTENT |
 					  MARKLOCK_CONTENDED);
+}
+
+/* free, held or closing -> open to the domain of @origin, with no flag */
+static inline u64 ml_word_opened(u64 word, u32 origin, u32 trust)
+{
+	return ml_word_with(word, trust << MARKLOCK_TRUST_SHIFT | origin << MARKLOCK_HOLDER_SHIFT |
+					  MARKLOCK_TAG_SHARED);
+}
+
+/* open -> the same, with at least the trust that lets its readers be unlisted */
+static inline u64 ml_word_unlisted(u64 word)
+{
+	if (marklock_word_trust(word) >= MARKLOCK_TRUST_UNLISTED)
+		return word;
+	return word +
+	       ((u64)(MARKLOCK_TRUST_UNLISTED - marklock_word_trust(word)) << MARKLOCK_TRUST_SHIFT);
+}
+
+/* closing -> inflated and held */
+static inline u64 ml_word_closed(u64 word)
+{
+	return ml_word_retag(word, MARKLOCK_TAG_INFLATED);
 }
 
 /* word.c */

@@ -37,6 +37,7 @@ static inline enum ml_outcome attempt(struct ml_op *op, enum ml_holder_check che
 }
 
 /* sleep.c */
+u32 ml_publish(struct ml_op *op, u32 role, u32 *old);
 bool ml_behind_successor(const struct ml_op *op);
 u32 ml_become_successor(struct contention *c, u32 flags);
 enum ml_outcome ml_sleep_in_queue(struct contention *c);

@@ -110,14 +110,14 @@ static bool needs_no_loan(const struct marklock_slot *holder, pid_t tid, u32 pri
 }
 
 /*
- * Lend the caller's priority to the holder in op->seen, if that could help. True if the caller now has
+ * Lend the caller's priority to its ml_blocker(), if that could help. True if the caller now has
  * to request a wake-up, sleep as a lender, and call ml_lend_withdraw().
  */
 bool ml_loan_begin(struct ml_op *op)
 {
 	struct ml_member *me = op->me;
 	struct ml_policy *policy = &me->thread->policy;
-	u32 holder = marklock_word_holder(op->seen), boost = ml_borrowed(me);
+	u32 holder = ml_blocker(op), boost = ml_borrowed(me);
 	struct marklock_slot *slot = ml_slot(me->domain, holder);
 	pid_t tid = load_relaxed(&slot->who.tid);
 
@@ -147,7 +147,7 @@ bool ml_loan_begin(struct ml_op *op)
 /* Tell the holder of its boost, if it is blocked itself. */
 void ml_loan_alert(struct ml_op *op)
 {
-	struct marklock_slot *slot = ml_slot(op->me->domain, marklock_word_holder(op->seen));
+	struct marklock_slot *slot = ml_slot(op->me->domain, ml_blocker(op));
 
 	if (load_relaxed(&slot->state) & ML_QUEUED)
 		ml_poke(op->me, slot);

@@ -181,17 +181,18 @@ static enum marklock_wakeup sleep_through(struct ml_op *op, struct ml_sleep *sle
 
 /*
  * Sleep as @wanted says, which has the state, the times and the kind of sleep. Unless it is a nap, the
- * death of the holder in op->seen ends it too. The lock may move meanwhile, and @op then follows it.
+ * death of its ml_blocker() ends it too. The lock may move meanwhile, and @op then follows it.
  */
 enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted)
 {
 	struct ml_member *me = op->me;
 	struct ml_domain *domain = me->domain;
-	u32 holder = ml_word_biasable(op->seen) ? 0 : marklock_word_holder(op->seen);
+	u32 holder = ml_blocker(op);
 	struct ml_sleep sleep = *wanted;
 	enum marklock_wakeup wakeup;
 
-	ml_assert(!ml_record_holds(op->record), "nobody sleeps on a lock that it holds");
+	ml_assert(!ml_record_holds(op->record) || op->closing,
+		  "nobody sleeps on a lock that it holds");
 	/* Where holds outlive their threads, no death matters. */
 	if (holder && !sleep.nap && domain->recovers_from_death) {
 		sleep.holder = ml_occupant(domain, ml_slot(domain, holder));
@@ -208,6 +209,9 @@ enum marklock_wakeup ml_park(struct ml_op *op, const struct ml_sleep *wanted)
 	if (sleep.state & MARKLOCK_STATE_WAITING)
 		ml_note_wait(me);
 	choose_lookout(op, &sleep);
+	/* A watch looks at words, and those do not show a reader that has died or stopped unseen. */
+	if (op->reader && (sleep.watched || domain->region))
+		sleep.until = min_u64(sleep.until, ml_now() + ML_WATCH_PERIOD);
 
 	ml_count(domain, MARKLOCK_COUNT_PARKS);
 	if (sleep.watched)

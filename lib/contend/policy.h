@@ -13,9 +13,13 @@
 enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred);
 enum ml_outcome ml_try_past_handoff(struct ml_op *op);
 
+/* drain.c */
+enum ml_outcome ml_drain(struct ml_op *op, u64 deadline);
+
 /* timeslice.c */
 void ml_timeslice_begin(struct ml_op *op, u64 now);
 void ml_timeslice_look(struct ml_op *op);
+void ml_timeslice_after_read(struct ml_member *me, const struct marklock_record *record, u64 lock);
 
 /* Count an exit in the thread's timeslice. True if it is time for ml_timeslice_look(). */
 static inline bool ml_timeslice_due(struct ml_thread *thread)

@@ -12,7 +12,7 @@
 #include "state/bias.h"
 
 /* Show the caller in the entry queue in @role. Returns its new state, and sets @old to the last. */
-static u32 publish(struct ml_op *op, u32 role, u32 *old)
+u32 ml_publish(struct ml_op *op, u32 role, u32 *old)
 {
 	const u32 roles = MARKLOCK_STATE_PARKED | MARKLOCK_STATE_SUCCESSOR |
 			  MARKLOCK_STATE_DEFERRED;
@@ -48,7 +48,7 @@ u32 ml_become_successor(struct contention *c, u32 flags)
 	op->may_take_handoff = true;
 	if (!c->successor_since)
 		c->successor_since = c->now;
-	state = publish(op, MARKLOCK_STATE_SUCCESSOR | flags, &old);
+	state = ml_publish(op, MARKLOCK_STATE_SUCCESSOR | flags, &old);
 	if (!ml_behind_successor(op))
 		ml_successor_note(op->me->domain, op->offset, op->me->slot, c->now);
 	/* Those who come behind a real-time thread have to see it: see ml_contender_ahead(). */
@@ -197,7 +197,7 @@ enum ml_outcome ml_sleep_in_queue(struct contention *c)
 			break;
 		sleep.if_ordinary = ml_priority_refresh(op->me);
 		ml_loan_alarms(op->me, &sleep);
-		sleep.state = publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
+		sleep.state = ml_publish(op, MARKLOCK_STATE_PARKED, &old); /* (Q) of queue.c */
 		if (!first && !(old & MARKLOCK_STATE_PARKED))
 			break;
 		if (ml_op_interrupted(op)) {

@@ -81,3 +81,11 @@ void ml_timeslice_look(struct ml_op *op)
 	       !ml_flag_holder(op, MARKLOCK_CONTENDED | MARKLOCK_HANDOFF))
 		;
 }
+
+/* A reader's exits are not counted. They end a timeslice on @record once nobody wants the @lock. */
+void ml_timeslice_after_read(struct ml_member *me, const struct marklock_record *record, u64 lock)
+{
+	if (me->thread->policy.timeslice.record == record &&
+	    !ml_lock_may_be_wanted(me, lock, MARKLOCK_STATE_ENTERING))
+		ml_timeslice_end(me->thread);
+}

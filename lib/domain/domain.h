@@ -19,9 +19,12 @@
 /* A private table begins with about this much memory. */
 #define ML_FIRST_SEGMENT 8192U
 
-/* By the hash of a lock or a wait set: a bit for each of 64 slots that is blocked on it. */
+#define ML_SLOT_SET_BITS (MARKLOCK_BUCKET_BITS - 1)
+
+/* By the hash of a lock or a wait set: a bit for each of 64 slots that is blocked on it, or reads it. */
 struct ml_queued_bits {
-	u64 buckets[MARKLOCK_BUCKETS];
+	u64 blocked[1U << ML_SLOT_SET_BITS];
+	u64 readers[1U << ML_SLOT_SET_BITS];
 };
 
 struct ml_domain;
@@ -103,6 +106,12 @@ static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
 static inline bool ml_data_is_external(const struct ml_domain *domain)
 {
 	return domain->format.flags & MARKLOCK_FORMAT_EXTERNAL;
+}
+
+/* What tells the domain's open words from those of others. */
+static inline u32 ml_origin(const struct ml_domain *domain)
+{
+	return (u32)!domain->region << MARKLOCK_STAMP_BITS | domain->format.stamp;
 }
 
 /* A lock is known to other threads by its offset in the domain. In private that is its address. */

@@ -11,7 +11,7 @@
 
 static bool is_hold(const struct ml_domain *domain, u64 key)
 {
-	return domain->recovers_from_death && marklock_kind_holds(key & MARKLOCK_KIND_MASK);
+	return domain->recovers_from_death && ml_kind_owns_word(key & MARKLOCK_KIND_MASK);
 }
 
 /* Whether a spilled record with @key still stands for a hold of @thread's. */

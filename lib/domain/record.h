@@ -16,6 +16,12 @@ static inline bool ml_record_holds(const struct marklock_record *record)
 	return record && marklock_kind_holds(ml_record_kind(record));
 }
 
+/* Whether a word may name the thread that has a record of @kind. */
+static inline bool ml_kind_owns_word(u32 kind)
+{
+	return marklock_kind_holds(kind) || kind == MARKLOCK_KIND_TURNING;
+}
+
 static inline void ml_record_set_kind(struct marklock_record *record, u32 kind)
 {
 	/* May end a biased hold. Pairs with the acquire in ml_record_find(). */
@@ -26,6 +32,15 @@ static inline bool ml_record_spilled(const struct marklock_slot *slot,
 				     const struct marklock_record *record)
 {
 	return (uintptr_t)record - (uintptr_t)slot->records >= sizeof(slot->records);
+}
+
+/* Make @record, of the thread in @slot, that of an ATOMIC hold with no quiet ones before it. */
+static inline void ml_record_set_atomic(const struct marklock_slot *slot,
+					struct marklock_record *record)
+{
+	ml_record_set_kind(record, MARKLOCK_KIND_ATOMIC);
+	if (!ml_record_spilled(slot, record))
+		record->in_slot.displaced = 0;
 }
 
 /* Whether @key is that of a record in use for the lock at @place. */

@@ -86,7 +86,7 @@ static inline u64 ml_life_of(u64 identity, u32 status)
 static inline void ml_slot_clear(struct marklock_slot *slot)
 {
 	memset((char *)slot + offsetof(struct marklock_slot, spills), 0,
-	       offsetof(struct marklock_slot, forward_to) - offsetof(struct marklock_slot, spills));
+	       offsetof(struct marklock_slot, unlisting) - offsetof(struct marklock_slot, spills));
 }
 
 static inline bool ml_slot_marked(const struct marklock_slot *slot)

@@ -63,10 +63,27 @@ int marklock_consistent(marklock_t *lock);
 void marklock_keep_repairable(void);
 /* Make an ENOTRECOVERABLE lock usable again. Its next holder gets EOWNERDEAD. */
 int marklock_reset(marklock_t *lock);
-/* How many times the caller has entered the lock and not left it. */
+/* How many times the caller has entered the lock exclusively and not left it. */
 unsigned int marklock_depth(marklock_t *lock);
 /* The identity hash: 31 bits, never 0. Never waits for the holder. */
 int marklock_hash(marklock_t *lock, uint32_t *hash);
+
+/*
+ * Readers. Any number hold the lock at once, and their deaths cost nothing. On EOWNERDEAD the caller
+ * holds it alone, until marklock_consistent(). A reader's marklock_enter() gives EDEADLK.
+ */
+
+#if defined(MARKLOCK_NO_INLINE) || !defined(__clang__)
+int marklock_enter_shared(marklock_t *lock);
+int marklock_try_enter_shared(marklock_t *lock);				    /* EBUSY */
+int marklock_enter_shared_until(marklock_t *lock, const struct timespec *deadline); /* ETIMEDOUT */
+int marklock_exit_shared(marklock_t *lock); /* EPERM if not a reader */
+#endif
+
+/* Turn one exclusive level into a shared one. No writer gets in between. */
+int marklock_downgrade(marklock_t *lock);
+/* The reverse. EBUSY, and the caller still reads, if another thread reads or is about to write. */
+int marklock_try_upgrade(marklock_t *lock);
 
 /*
  * Waiting. A wait releases every level of the lock, and has them back when it returns 0,
@@ -317,6 +334,7 @@ const char *marklock_error(void);
 #endif
 
 #include <marklock/inline.h>
+#include <marklock/shared.h>
 #include <marklock/synchronized.h>
 
 #endif /* MARKLOCK_H */

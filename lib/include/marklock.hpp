@@ -65,6 +65,45 @@ public:
 		marklock_exit(&word);
 	}
 
+	/* For std::shared_lock. A reader that calls lock() gets EDEADLK thrown. */
+
+	__attribute__((always_inline)) void lock_shared()
+	{
+		entered(marklock_enter_shared(&word));
+	}
+
+	__attribute__((always_inline)) bool try_lock_shared()
+	{
+		return entered(marklock_try_enter_shared(&word));
+	}
+
+	template <class Clock, class Duration>
+	bool try_lock_shared_until(const std::chrono::time_point<Clock, Duration> &when)
+	{
+		return entered(call_until(marklock_enter_shared_until, when));
+	}
+
+	template <class Rep, class Period>
+	bool try_lock_shared_for(const std::chrono::duration<Rep, Period> &time)
+	{
+		return try_lock_shared_until(std::chrono::steady_clock::now() + seconds(time));
+	}
+
+	__attribute__((always_inline)) void unlock_shared() noexcept
+	{
+		marklock_exit_shared(&word);
+	}
+
+	void downgrade()
+	{
+		check(marklock_downgrade(&word));
+	}
+
+	bool try_upgrade()
+	{
+		return entered(marklock_try_upgrade(&word));
+	}
+
 	/* A wait that throws EOWNERDEAD holds the lock, as the caller's guard expects. */
 
 	void wait()
@@ -132,7 +171,10 @@ private:
 			return true;
 		if (err == EOWNERDEAD) {
 			marklock_keep_repairable();
-			unlock();
+			if (marklock_depth(&word))
+				unlock();
+			else
+				unlock_shared();
 		}
 		fail(err);
 	}

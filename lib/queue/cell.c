@@ -149,6 +149,7 @@ void ml_queues_forget(const struct ml_domain *domain)
 		slot->boosts = 0;
 		slot->settlers = 0;
 		slot->settling = 0;
+		slot->unlisting = 0;
 		slot->node.bucket = 0;
 	}
 }

@@ -15,7 +15,7 @@
 
 static u64 *bits_of(const struct ml_domain *domain, u32 group, u64 key)
 {
-	return &ml_queued_bits(domain, group)->buckets[ml_hash(key, MARKLOCK_BUCKET_BITS)];
+	return &ml_queued_bits(domain, group)->blocked[ml_hash(key, ML_SLOT_SET_BITS)];
 }
 
 static void mark(const struct ml_domain *domain, const struct marklock_slot *slot, u64 key, bool on)

@@ -6,6 +6,7 @@
 #include "queue/queue.h"
 #include "state/bias.h"
 #include "state/probes.h"
+#include "state/share.h"
 
 /* Whether the caller's priority is above that of every contender that is awake or lends its own. */
 static bool outranks_contenders(const struct ml_op *op)
@@ -88,7 +89,10 @@ static void record_hold(struct ml_op *op, bool spilled, u64 word, u64 next)
 	ml_record_set_kind(op->record, kind);
 }
 
-/* Take a lock whose @word is free, or has a bias that nobody holds or can use. */
+/*
+ * Take a lock whose @word is free, or has a bias that nobody holds or can use. If it was open,
+ * a writer is left with op->closing.
+ */
 enum ml_outcome ml_take(struct ml_op *op, u64 word)
 {
 	bool spilled = ml_record_spilled(op->me->slot, op->record);
@@ -103,6 +107,14 @@ enum ml_outcome ml_take(struct ml_op *op, u64 word)
 		return ML_BUSY;
 	if (ml_word_inflated(word) && unlikely(word & MARKLOCK_HANDOFF) && !may_take_handoff(op))
 		return ML_BUSY;
+	if (op->shared && !ml_word_left(word, MARKLOCK_MODE_INCONSISTENT))
+		return ml_take_shared(op, word);
+	if (unlikely(ml_word_open(word))) {
+		enum ml_outcome outcome = ml_may_close(op, word);
+
+		if (outcome)
+			return outcome;
+	}
 
 	record_hold(op, spilled, word, next);
 	if (!ml_word_swap(op->lock, word, next)) {
@@ -110,6 +122,7 @@ enum ml_outcome ml_take(struct ml_op *op, u64 word)
 		return ML_RETRY;
 	}
 
+	op->closing = ml_word_shared(next);
 	if (!ml_word_inflated(word) && ml_word_inflated(next))
 		ml_note_inflation(op);
 	if (unlikely(marklock_word_mode(next) == MARKLOCK_MODE_INCONSISTENT))
@@ -133,7 +146,7 @@ enum ml_outcome ml_try_acquire(struct ml_op *op)
 
 		op->seen = word;
 		if (ml_word_biasable(word)) {
-			outcome = ml_bias_enter(op, word);
+			outcome = op->shared ? ml_bias_drop(op, word) : ml_bias_enter(op, word);
 			continue;
 		}
 		outcome = ml_word_check(op->lock, word);

@@ -72,6 +72,7 @@ enum ml_outcome ml_revoked_settle(struct ml_op *op, u64 word);
 
 /* stamp.c */
 bool ml_bias_is_ours(const struct ml_op *op, u64 word);
+bool ml_open_is_ours(const struct ml_op *op, u64 word);
 u32 ml_hash_with_stamp(u32 hash, u32 stamp);
 
 /* bulk.c */

@@ -4,14 +4,11 @@
 #include "state/bias.h"
 #include "state/probes.h"
 
-/* REVOKED -> ATOMIC, by the holder: from here on the word says who holds it. */
+/* REVOKED or PLAIN -> ATOMIC, by the holder: from here on the word says who holds it. */
 static enum ml_outcome take_over(struct ml_op *op, u64 word)
 {
-	if (ml_word_swap(op->lock, word, ml_word_in_mode(word, MARKLOCK_MODE_ATOMIC))) {
-		ml_record_set_kind(op->record, MARKLOCK_KIND_ATOMIC);
-		if (!ml_record_spilled(op->me->slot, op->record))
-			op->record->in_slot.displaced = 0;
-	}
+	if (ml_word_swap(op->lock, word, ml_word_in_mode(word, MARKLOCK_MODE_ATOMIC)))
+		ml_record_set_atomic(op->me->slot, op->record);
 	return ML_RETRY;
 }
 
@@ -68,6 +65,19 @@ enum ml_outcome ml_inflate(struct ml_op *op, u64 *word)
 	return outcome;
 }
 
+/* Make the caller's hold one that no inline exit ends, and set @word to what the lock then was. */
+enum ml_outcome ml_hold_atomically(struct ml_op *op, u64 *word)
+{
+	enum ml_outcome outcome;
+
+	do {
+		outcome = ml_unbias(op, word);
+		if (!outcome && ml_word_exits_blindly(*word))
+			outcome = take_over(op, *word);
+	} while (outcome == ML_RETRY);
+	return outcome;
+}
+
 /*
  * Inflate op->seen, a held word, and set @flags in it. False if it has changed. A holder that exits
  * without reading the word gets an exit request, which it is sure to see only after a handshake.
@@ -108,7 +118,7 @@ enum ml_outcome ml_deflate(struct ml_op *op)
 		if (!ml_word_inflated(word))
 			return ML_DONE;
 		/* A contender that comes just after this look finds an unlocked word, and takes it. */
-		if (!ml_word_left(word, MARKLOCK_MODE_PLAIN) ||
+		if (!ml_word_left(word, MARKLOCK_MODE_PLAIN) || ml_word_shared(word) ||
 		    !ml_queue_empty(op->me->domain, op->offset))
 			return ml_fail(ML_BUSY, "the lock at %p is not idle", (void *)op->lock);
 	} while (!ml_word_swap(op->lock, word, ml_word_unlocked(word)));

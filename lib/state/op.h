@@ -49,11 +49,16 @@ struct ml_op {
 	u64 gives_way_until; /* and for how long, or 0 */
 	uintptr_t site;	     /* of the call: locks with no class take theirs from it */
 	enum ml_holder_check check;
+	u32 trust;	       /* of the open word that it has begun to close */
+	u32 reader;	       /* for which it waits meanwhile, or 0 */
+	bool closing;	       /* it has the word, but readers may be left */
+	bool shared;	       /* it wants to read */
+	bool passes_on;	       /* it reads now, and has to wake a successor */
 	bool counted;	       /* towards its class's bulk operations */
 	bool contended;	       /* it has found the lock busy, and so takes no bias */
 	bool queued;	       /* its slot is in the lock's entry queue, or in a wait set */
 	bool interruptible;    /* an interrupt ends its contention */
-	bool last_try;	       /* its deadline has passed */
+	bool last_try;	       /* it only tries, or its deadline has passed */
 	bool may_take_handoff; /* it was woken for the lock, or its successor has stalled */
 };
 
@@ -105,6 +110,12 @@ static inline bool ml_op_interrupted(const struct ml_op *op)
 	return unlikely(op->interruptible) && ml_interrupt_pending(op->me);
 }
 
+/* The thread that is in the caller's way: a reader, or the holder in op->seen; or 0. */
+static inline u32 ml_blocker(const struct ml_op *op)
+{
+	return op->reader ?: ml_word_biasable(op->seen) ? 0 : marklock_word_holder(op->seen);
+}
+
 static inline u64 ml_word(const struct ml_op *op)
 {
 	/* Pairs with whatever stored it: a holder's record and critical section come before. */
@@ -132,6 +143,7 @@ enum ml_outcome ml_try_acquire(struct ml_op *op);
 /* release.c */
 enum ml_outcome ml_release(struct ml_op *op, bool keep_record);
 void ml_withdraw(struct ml_op *op);
+void ml_step_back(struct ml_op *op);
 void ml_answer_exit_request(struct ml_member *me, struct marklock_record *record, u64 offset);
 
 /* recover.c; both return an enum ml_outcome */
@@ -142,6 +154,7 @@ int ml_foreign(const struct ml_op *op);
 enum ml_outcome ml_unbias(struct ml_op *op, u64 *word);
 bool ml_inflate_word(struct ml_op *op, u64 word, u32 hash);
 enum ml_outcome ml_inflate(struct ml_op *op, u64 *word);
+enum ml_outcome ml_hold_atomically(struct ml_op *op, u64 *word);
 bool ml_flag_holder(struct ml_op *op, u32 flags);
 void ml_cancel_handoff(struct ml_op *op);
 enum ml_outcome ml_deflate(struct ml_op *op);

@@ -4,7 +4,7 @@
  * recovered only on proof of death. A name that is unknown here proves nothing: it may be a live
  * thread's in another process, set of tables or copy of the library.
  */
-#include "backend/backend.h"
+#include "queue/queue.h"
 #include "state/bias.h"
 #include "state/probes.h"
 
@@ -34,7 +34,7 @@ static struct marklock_record *hold_of(const struct ml_op *op, u32 holder)
 {
 	struct marklock_record *record = ml_record_find(op->me->domain, holder, op->offset);
 
-	return ml_record_holds(record) ? record : NULL;
+	return record && ml_kind_owns_word(ml_record_kind(record)) ? record : NULL;
 }
 
 /*
@@ -74,6 +74,12 @@ static void remember_death(const struct ml_op *op, u32 holder)
 /* Take the lock from its dead holder. False if the word has changed. */
 static bool abandon(struct ml_op *op, u64 word)
 {
+	/* It was waiting for readers, perhaps before its handshake, and has touched no data. */
+	if (ml_word_shared(word))
+		return ml_word_swap(
+			op->lock, word,
+			ml_word_opened(word, ml_origin(op->me->domain), MARKLOCK_TRUST_UNFENCED) |
+				MARKLOCK_CONTENDED);
 	if (!ml_word_swap(op->lock, word, ml_word_abandoned(word)))
 		return false;
 	remember_death(op, marklock_word_holder(word));
@@ -168,6 +174,10 @@ int ml_holder_examine(struct ml_op *op, u64 word)
 		if (err != EBUSY)
 			return err;
 	}
+	/* The caller may have got the wake-up that a reader's exit meant for that writer. */
+	if (ml_word_shared(word) && op->queued &&
+	    (load_relaxed(&slot->state) & MARKLOCK_STATE_PARKED))
+		ml_kick(op->me, slot);
 	if (!domain->recovers_from_death)
 		return EBUSY;
 	if (!revoked && holder == op->me->id)

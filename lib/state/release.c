@@ -56,7 +56,16 @@ static bool retire_record(struct ml_op *op, bool keep)
 	return true;
 }
 
-/* Give up a record that holds nothing. A caller that was queued passes the lock on. */
+/* Make a reader's record a contender's again. A writer may have seen it, and be waiting. */
+void ml_step_back(struct ml_op *op)
+{
+	ml_waking_begin(op->me);
+	if (retire_record(op, true))
+		ml_wake(op->me, op->offset, ML_IN_ANY_CASE);
+	ml_waking_end(op->me);
+}
+
+/* Give up a record that does not hold the word. A caller that was queued passes the lock on. */
 void ml_withdraw(struct ml_op *op)
 {
 	ml_waking_begin(op->me);

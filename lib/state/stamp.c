@@ -43,6 +43,16 @@ static bool stamp_is_ours(const struct ml_op *op, u32 low, unsigned int bits)
 	return false;
 }
 
+/* Whether the readers of the open @word are of the caller's domain. */
+bool ml_open_is_ours(const struct ml_op *op, u64 word)
+{
+	u32 origin = marklock_word_origin(word);
+
+	return !((origin ^ ml_origin(op->me->domain)) >> MARKLOCK_STAMP_BITS) &&
+	       stamp_is_ours(op, origin & MARKLOCK_FIELD_MAX(MARKLOCK_STAMP_BITS),
+			     MARKLOCK_STAMP_BITS);
+}
+
 /* Whether a domain of the caller's kind can have named @thread. Format 1 used every generation. */
 static bool name_may_be_ours(const struct ml_domain *domain, u32 thread)
 {

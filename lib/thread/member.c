@@ -178,8 +178,7 @@ void ml_member_abandon(const struct ml_domain *domain)
 /* A thread that has released the word, and not yet its record, is out of the region already. */
 static bool record_in_use(struct ml_member *member, u64 offset, struct marklock_record *record)
 {
-	return ml_record_kind(record) == MARKLOCK_KIND_RESERVED ||
-	       ml_word_may_name(member->domain, offset, member->id);
+	return !ml_record_holds(record) || ml_word_may_name(member->domain, offset, member->id);
 }
 
 static bool has_died(const struct ml_thread *thread)

@@ -26,7 +26,7 @@ struct ml_streak {
 	u32 holds;
 };
 
-/* Only contend/ reads or changes these fields. */
+/* Only contend/ and the functions below read or change these fields. */
 struct ml_policy {
 	struct ml_timeslice timeslice;
 	struct ml_streak streak;
@@ -55,6 +55,8 @@ struct ml_policy {
 	u64 clock_cost;
 
 	u32 bias_misses; /* in its slots' tables of biases, because another class had the place */
+	u32 fenced_reads;
+	u32 closes; /* of words that were open to readers */
 };
 
 /* A sleeper as the process's watch sees it. See contend/watch.c. */
@@ -78,6 +80,18 @@ static inline u16 ml_standing_request(const struct ml_policy *policy,
 				      const struct marklock_record *record)
 {
 	return policy->timeslice.record == record ? MARKLOCK_REQUEST_TIMESLICE : 0;
+}
+
+/* Count a read with a fence. True if the lock's trust should rise, which a write undoes. */
+static inline bool ml_reads_are_quiet(struct ml_policy *policy)
+{
+	return ++policy->fenced_reads % ML_QUIET_READS == 0;
+}
+
+/* Count a write that follows reads. True if it is time to unlist the lock's idle readers. */
+static inline bool ml_listing_is_due(struct ml_policy *policy)
+{
+	return ++policy->closes % ML_UNLIST_PERIOD == 0;
 }
 
 #endif /* ML_POLICY_STATE_H */

@@ -5,6 +5,7 @@
  */
 #include "base/tsan.h"
 #include "base/settings.h"
+#include "base/word.h"
 #include "thread/thread.h"
 
 /* No address is in this view, and no record of it matches. Nothing writes to either. */
@@ -31,6 +32,11 @@ static struct ml_view *view_fill(struct ml_member *me, const struct ml_range *ra
 	view->fast.countdown = ML_STREAK_PERIOD;
 	view->fast.start = range->start;
 	view->fast.thin = me->id << MARKLOCK_HOLDER_SHIFT | MARKLOCK_MODE_PLAIN;
+	/* Where writers have no handshake, this is no word at age 0. */
+	view->fast.open = load_relaxed(&me->domain->has_barrier) ?
+				  (u32)ml_word_opened(0, ml_origin(me->domain),
+						      MARKLOCK_TRUST_UNFENCED) :
+				  UINT32_MAX;
 	store_relaxed(&view->fast.words, (range->end - range->start) / sizeof(marklock_t));
 
 	/* Pairs with ml_views_withdraw(): it zeroes the new length, or the new version shows here. */

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <marklock.hpp>
 #include <mutex>
+#include <shared_mutex>
 #include <stdexcept>
 #include <thread>
 #include <type_traits>
@@ -95,6 +96,41 @@ static bool is_repairable(marklock_mutex &mutex)
 	mutex.lock([&] { repaired = true; });
 	mutex.unlock();
 	return repaired;
+}
+
+static bool readers_share()
+{
+	marklock_mutex mutex;
+	const std::shared_lock reader(mutex);
+
+	return in_another_thread([&] {
+		       return std::shared_lock(mutex, std::try_to_lock).owns_lock() &&
+			      std::shared_lock(mutex, 1ms).owns_lock() && !mutex.try_lock_for(1ms);
+	       }) &&
+	       error_of([&] { mutex.lock(); }) == EDEADLK;
+}
+
+static bool modes_change()
+{
+	marklock_mutex mutex;
+	bool shared, alone;
+
+	mutex.lock();
+	mutex.downgrade();
+	shared = !depth(mutex);
+	alone = mutex.try_upgrade() &&
+		in_another_thread([&] { return !mutex.try_lock_shared_for(1ms); });
+	mutex.unlock();
+	return shared && alone;
+}
+
+static bool a_readers_guard_leaves_a_death_repairable()
+{
+	marklock_mutex mutex;
+
+	die_holding(mutex);
+	return error_of([&] { const std::shared_lock reader(mutex); }) == EOWNERDEAD &&
+	       is_repairable(mutex);
 }
 
 static bool guards_nest()
@@ -281,6 +317,9 @@ int main()
 	const auto cases = {
 		CASE(counts_exactly),
 		CASE(an_exception_releases),
+		CASE(readers_share),
+		CASE(modes_change),
+		CASE(a_readers_guard_leaves_a_death_repairable),
 		CASE(guards_nest),
 		CASE(scoped_lock_takes_two_in_either_order),
 		CASE(tries_fail_no_sooner_than_asked),

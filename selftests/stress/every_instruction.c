@@ -51,6 +51,7 @@ struct scene {
 	void (*part)(void);    /* in the victim, step by step */
 	void (*cue)(void);     /* in the test, once the victim is blocked or has met its fate */
 	bool starts_torn;
+	bool only_reads;	   /* so its death costs no repair */
 	enum marklock_state state; /* of the lock after the warm-up, if that matters */
 	bool (*has_happened)(const struct marklock_stats *before); /* what the scene is named for */
 };
@@ -85,6 +86,29 @@ static int visit(marklock_t *lock)
 {
 	acquired(marklock_enter(lock));
 	update_and_exit();
+	return 0;
+}
+
+static void look_and_exit(void)
+{
+	require(!stage->torn && !marklock_exit_shared(&stage->lock));
+}
+
+static int look(marklock_t *lock)
+{
+	acquired(marklock_enter_shared(lock));
+	look_and_exit();
+	return 0;
+}
+
+static int change_modes(marklock_t *lock)
+{
+	acquired(marklock_enter_shared(lock));
+	require(!marklock_try_upgrade(lock));
+	stage->torn = true;
+	stage->torn = false;
+	require(!marklock_downgrade(lock));
+	look_and_exit();
 	return 0;
 }
 
@@ -131,6 +155,22 @@ static void play_visit(void)
 	play(visit);
 }
 
+static void play_look(void)
+{
+	play(look);
+}
+
+static void play_modes(void)
+{
+	play(change_modes);
+}
+
+static void play_exit_shared(void)
+{
+	look_and_exit();
+	stage->involved = false;
+}
+
 static void play_wait(void)
 {
 	play(await_ready);
@@ -171,6 +211,13 @@ static void join_and_hold(void)
 	join();
 	stage->involved = true;
 	require(!marklock_enter(&stage->lock));
+}
+
+static void join_and_read(void)
+{
+	join();
+	stage->involved = true;
+	require(!marklock_enter_shared(&stage->lock));
 }
 
 static void join_and_lease(void)
@@ -247,6 +294,24 @@ static void stagehand_holds(void)
 static void stagehand_exits(void)
 {
 	require(!actor_call(stagehand, marklock_exit, &stage->lock));
+}
+
+static void stagehand_reads(void)
+{
+	require(!actor_call(stagehand, marklock_enter_shared, &stage->lock));
+}
+
+/* The victim may have died before it closed the word, or after. */
+static void one_looks_then_exit_shared(void)
+{
+	actor_call(others[0], look, &stage->lock);
+	require(!actor_call(stagehand, marklock_exit_shared, &stage->lock));
+}
+
+static void one_looks_then_exit(void)
+{
+	require(actor_call(others[0], look, &stage->lock) == ENTERING);
+	stagehand_exits();
 }
 
 static void stagehand_announces(void)
@@ -361,6 +426,14 @@ SCENE(recoverer, .behind = a_holder_dies, .warm_up = join, .part = play_visit, .
       .has_happened = has_recovered);
 SCENE(claimer, .before = a_holder_dies, .part = play_join_and_visit, .starts_torn = true,
       .has_happened = has_recovered);
+SCENE(reader, .before = make_thin, .warm_up = join, .part = play_look, .only_reads = true);
+SCENE(last_reader, .warm_up = join_and_read, .behind = two_contend, .part = play_exit_shared,
+      .only_reads = true);
+SCENE(queued_reader, .before = stagehand_holds, .warm_up = join, .part = play_look,
+      .cue = one_looks_then_exit, .only_reads = true, .has_happened = has_slept);
+SCENE(writer_behind_a_reader, .before = stagehand_reads, .warm_up = join, .part = play_visit,
+      .cue = one_looks_then_exit_shared, .has_happened = has_slept);
+SCENE(upgrader, .warm_up = join, .part = play_modes);
 SCENE(first_opener, .part = play_open_and_close);
 
 static void run_if(void (*fn)(void))
@@ -453,7 +526,7 @@ static void everybody_finishes(void)
 
 static void meet_fate(pid_t victim, enum fate fate, int gone)
 {
-	bool may_hold = stage->involved && fate != STOP;
+	bool may_hold = stage->involved && fate != STOP && !scene->only_reads;
 	char byte;
 
 	if (fate == STOP) {

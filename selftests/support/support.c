@@ -241,6 +241,15 @@ int touch(marklock_t *lock)
 	return marklock_enter(lock) ?: marklock_exit(lock);
 }
 
+int read_for_long(marklock_t *lock)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < 5000; i++)
+		err = marklock_enter_shared(lock) ?: marklock_exit_shared(lock);
+	return err;
+}
+
 int enter_and_wait(marklock_t *lock)
 {
 	return marklock_enter(lock) ?: marklock_wait(lock);

@@ -68,6 +68,8 @@ struct marklock_slot *own_slot(void);
 /* Enter and exit. */
 int touch(marklock_t *lock);
 int enter_and_wait(marklock_t *lock);
+/* Enter and exit as a reader, more often than it takes to need no fence. */
+int read_for_long(marklock_t *lock);
 /* Twice as many as it can take. */
 #define HOLDS_FOR_A_LEASE 70000
 

@@ -10,7 +10,7 @@
  *  struct marklock_class_entry classes[max_classes]
  *  __u32 class_index[2 * max_classes]                   hashed by name
  *  struct marklock_name_entry names[max_names]
- *  __u64 queued[max_threads / 64 + 1][MARKLOCK_BUCKETS] a bit for each blocked slot
+ *  __u64 queued[max_threads / 64 + 1][MARKLOCK_BUCKETS] bits for blocked slots, and readers
  *  struct marklock_slot slots[max_threads + 1]          slot 0 is not used
  *  struct marklock_record spill[]                       spill_levels levels, each 4x the last
  *  the region's data

@@ -24,11 +24,15 @@
 #define MARKLOCK_KIND_AGED     3U /* store the displaced one, with an age or a streak */
 #define MARKLOCK_KIND_ATOMIC   4U /* read the word and act on its flags */
 #define MARKLOCK_KIND_RESERVED 5U /* not a hold: the thread contends or waits */
-#define MARKLOCK_KIND_MASK     7U
-#define MARKLOCK_KEY_SPILLS    8U  /* records have spilled from this place: no fast path */
-#define MARKLOCK_KEY_NESTED    16U /* the count of further enters is not 0 */
-#define MARKLOCK_KEY_IDLE      32U /* with no kind: free, and last used for a biased hold of this lock */
-#define MARKLOCK_KEY_FLAGS     63U
+#define MARKLOCK_KIND_SHARED   6U /* a reader's */
+#define MARKLOCK_KIND_TURNING \
+	7U /* a reader's that the word may name, in an upgrade or a downgrade */
+#define MARKLOCK_KIND_MASK  7U
+#define MARKLOCK_KEY_SPILLS 8U	/* records have spilled from this place: no fast path */
+#define MARKLOCK_KEY_NESTED 16U /* the count of further enters is not 0 */
+#define MARKLOCK_KEY_IDLE \
+	32U /* with no kind: free, and last used for this lock, which was in view */
+#define MARKLOCK_KEY_FLAGS 63U
 
 /* Exit requests. */
 #define MARKLOCK_REQUEST_WAKE	   1U /* by anybody: look at the word, and wake a successor */
@@ -36,11 +40,16 @@
 
 #define MARKLOCK_DEPTH_MAX (1U << 24)
 
+/* In the count of a hold of KIND_ATOMIC: below it are the shared levels, and then the exclusive. */
+#define MARKLOCK_MIXED	    (1U << 31)
+#define MARKLOCK_MIXED_BITS 15
+#define MARKLOCK_MIXED_MAX  ((1U << MARKLOCK_MIXED_BITS) - 1)
+
 /**
  * struct marklock_record - one thread's claim on one lock
  * @key:	0, or eight times the lock's place, plus the bits defined here. In a slot the place
  *		is the thread's own address for the lock; in the spill table, its offset.
- * @nested:	enters beyond the first
+ * @nested:	enters beyond the first, unless it has MARKLOCK_MIXED
  * @displaced:	for KIND_AGED the low half to put back; for KIND_ATOMIC the count of quiet holds
  * @exit_request: unless 0, exits through this record take the slow path
  * @thread:	in the spill table, whose record this is
@@ -56,6 +65,27 @@ struct marklock_record {
 		__u32 thread;
 	};
 };
+
+static inline __u32 marklock_mixed_levels(__u32 exclusive, __u32 shared)
+{
+	return MARKLOCK_MIXED | shared << MARKLOCK_MIXED_BITS | exclusive;
+}
+
+/* These two take the count of a hold. */
+static inline __u32 marklock_exclusive_levels(__u32 nested)
+{
+	return nested & MARKLOCK_MIXED ? nested & MARKLOCK_MIXED_MAX : nested + 1;
+}
+
+static inline __u32 marklock_shared_levels(__u32 nested)
+{
+	return nested & MARKLOCK_MIXED ? nested >> MARKLOCK_MIXED_BITS & MARKLOCK_MIXED_MAX : 0;
+}
+
+static inline int marklock_kind_reads(__u64 kind)
+{
+	return kind == MARKLOCK_KIND_SHARED || kind == MARKLOCK_KIND_TURNING;
+}
 
 /* One instruction, where a longer shift would take three. A place is 8-aligned. */
 static inline __u64 marklock_key_make(__u64 place, __u32 flags)

@@ -114,7 +114,7 @@ struct marklock_slot {
 	struct marklock_who who;
 	struct marklock_who last_dead;
 
-	/* Everything from here to forward_to is zeroed for each new thread. */
+	/* Everything from here to unlisting is zeroed for each new thread. */
 	__u16 spills[MARKLOCK_RECORDS]; /* records that have spilled from each place; saturates */
 	struct marklock_process process;
 	__u32 backend_flags;
@@ -122,10 +122,13 @@ struct marklock_slot {
 	__u32 boosts;	/* the contenders that lend it their priority, above the highest of those */
 	/* A priority-inheritance futex that names the holder to which it lends its own, or 0. */
 	__u32 lending;
-	__u32 reserved[25];
+	__u32 reader; /* the thread for which it waits, as it closes a word; or 0 */
+	__u32 reserved[23];
 	__u32 waking; /* not 0 while it is on its way to wake another thread */
 
-	/* These outlive the thread: its slot's next occupant may need them. See lib/queue/reap.c. */
+	/* These outlive the thread: its slot's next occupant may need them. */
+	__u32 unlisting; /* a writer is taking it off a list of readers: see lib/domain/readers.c */
+	/* See lib/queue/reap.c. */
 	__aligned_u64 forward_to;   /* the wait that is to get the notify with which it died */
 	__aligned_u64 forward_from; /* the dead thread's wait whose notify it is to get */
 

@@ -9,6 +9,8 @@
  *  inflated  [0|      hash       |    thread     |mode| H | C | age |010]
  *  either, in mode REVOKED and with no hash:
  *            [1|  0  |   stamp   |              as above                 ]
+ *  open      [0|      hash       | trust, origin | 0  | H | C | age |110]
+ *  closing   [0|      hash       |    thread     |mode| H | C | age |110]
  *  marked    [             a collector's forwarding address         |011]
  *
  * All-zero is a fresh lock that has no class yet. A hash of 0 is no hash. Apart from a biased
@@ -30,6 +32,7 @@
 #define MARKLOCK_TAG_INFLATED 2U
 #define MARKLOCK_TAG_MARKED   3U
 #define MARKLOCK_TAG_BIASED   5U
+#define MARKLOCK_TAG_SHARED   6U /* inflated, and it may have readers */
 
 #define MARKLOCK_FIELD_MAX(bits) ((1U << (bits)) - 1)
 
@@ -92,6 +95,17 @@
 #define MARKLOCK_QUIET_SHIFT  (MARKLOCK_HOLDER_SHIFT + MARKLOCK_SLOT_BITS)
 #define MARKLOCK_QUIET_MAX    MARKLOCK_FIELD_MAX(MARKLOCK_GENERATION_BITS)
 
+/*
+ * Shared. In mode ATOMIC the word is closing: it names a writer, which waits for the readers. In mode
+ * PLAIN it is open to the readers of one domain, whose origin is its stamp below a bit that is set for
+ * private memory. The trust says what those readers may leave out.
+ */
+#define MARKLOCK_ORIGIN_BITS	(MARKLOCK_STAMP_BITS + 1)
+#define MARKLOCK_TRUST_SHIFT	(MARKLOCK_HOLDER_SHIFT + MARKLOCK_ORIGIN_BITS)
+#define MARKLOCK_TRUST_BITS	2
+#define MARKLOCK_TRUST_UNLISTED 2U /* a writer has to look at every thread */
+#define MARKLOCK_TRUST_UNFENCED 3U /* and run a handshake first */
+
 static inline __u32 marklock_word_field(__u64 word, unsigned int shift, unsigned int bits)
 {
 	return (__u32)(word >> shift) & MARKLOCK_FIELD_MAX(bits);
@@ -141,10 +155,32 @@ static inline int marklock_word_leased(__u64 word)
 	       marklock_word_class(word) == MARKLOCK_CLASS_OF_LEASES;
 }
 
-/* The thread that an unlocked, thin or inflated word names, or 0. */
+static inline int marklock_word_inflated(__u64 word)
+{
+	return marklock_word_tag(word) == MARKLOCK_TAG_INFLATED ||
+	       marklock_word_tag(word) == MARKLOCK_TAG_SHARED;
+}
+
+static inline int marklock_word_open(__u64 word)
+{
+	return (word & (MARKLOCK_MODE_MASK | MARKLOCK_TAG_MASK)) == MARKLOCK_TAG_SHARED;
+}
+
+static inline __u32 marklock_word_origin(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_ORIGIN_BITS);
+}
+
+static inline __u32 marklock_word_trust(__u64 word)
+{
+	return marklock_word_field(word, MARKLOCK_TRUST_SHIFT, MARKLOCK_TRUST_BITS);
+}
+
+/* The thread that an unlocked, thin, inflated or shared word names, or 0. */
 static inline __u32 marklock_word_holder(__u64 word)
 {
-	if (!marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_SLOT_BITS))
+	if (marklock_word_open(word) ||
+	    !marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_SLOT_BITS))
 		return 0;
 	return marklock_word_field(word, MARKLOCK_HOLDER_SHIFT, MARKLOCK_THREAD_BITS);
 }
@@ -157,6 +193,7 @@ static inline __u32 marklock_word_thread(__u64 word)
 		return marklock_word_owner(word);
 	case MARKLOCK_TAG_THIN:
 	case MARKLOCK_TAG_INFLATED:
+	case MARKLOCK_TAG_SHARED:
 		return marklock_word_holder(word);
 	default:
 		return 0;

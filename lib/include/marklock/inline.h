@@ -73,6 +73,7 @@ struct marklock_view {
 	struct marklock_record *records; /* of its slot there, whose biases follow them */
 	uint32_t thin;			 /* the low half of a word that this thread holds there */
 	int countdown; /* thin enters until one goes to the library, which may begin a streak */
+	uint32_t open; /* the low half of a word that it may read with no fence, at age 0 */
 	uint64_t bias; /* the stamp and thread fields of a word that is biased to this thread */
 };
 
@@ -109,6 +110,12 @@ MARKLOCK_INLINE bool marklock_in_view(const struct marklock_view *view, const vo
 MARKLOCK_INLINE uint64_t marklock_key(const marklock_t *lock, uint32_t flags)
 {
 	return marklock_key_make((uintptr_t)lock, flags);
+}
+
+/* The key of a misaligned address can look like that of a lock's hold. */
+MARKLOCK_INLINE bool marklock_misaligned(const marklock_t *lock)
+{
+	return (uint8_t)(uintptr_t)lock % sizeof(*lock);
 }
 
 MARKLOCK_INLINE struct marklock_record *marklock_record_of(const marklock_t *lock)
@@ -375,8 +382,7 @@ MARKLOCK_INLINE bool marklock_fast_exit(marklock_t *lock, enum marklock_reach re
 	struct marklock_record *record = marklock_current_v2.last_record;
 	uint64_t biased = marklock_key(lock, MARKLOCK_KIND_BIASED), kind;
 
-	/* The key of a misaligned address can look like a lock's. */
-	if (MARKLOCK_UNLIKELY((uint8_t)(uintptr_t)lock % sizeof(*lock)))
+	if (MARKLOCK_UNLIKELY(marklock_misaligned(lock)))
 		return false;
 	MARKLOCK_HIDE(biased);
 	if (MARKLOCK_OFTEN(record->key == biased))
