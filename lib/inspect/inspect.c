@@ -19,36 +19,11 @@ static bool lives(const struct ml_domain *domain, u64 identity)
 	return ml_occupant(domain, slot) == identity && ml_slot_probe(domain, slot, identity);
 }
 
-void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info)
-{
-	info->thread = who.identity;
-	info->pid = who.pid;
-	info->tid = who.tid;
-	ml_copy_text(info->command, who.comm, sizeof(info->command));
-}
-
 static void describe_thread(const struct ml_domain *domain, struct marklock_who who,
 			    struct marklock_thread_info *info)
 {
 	ml_thread_describe(who, info);
 	info->alive = lives(domain, who.identity);
-}
-
-void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name)
-{
-	u32 class = marklock_word_class(word);
-	const char *found = NULL;
-
-	/* The lock of a class goes by that class's name, whatever its own word says. */
-	if (marklock_word_tag(word) != MARKLOCK_TAG_BIASED || marklock_word_leased(word) ||
-	    ml_class_at(domain, ml_address(domain, offset)) != UINT32_MAX)
-		found = ml_class_recall(domain, offset);
-	else if (class < ml_nr_classes(domain))
-		found = ml_class_entry(domain, class)->name;
-
-	*name = '\0';
-	if (found)
-		ml_copy_text(name, found, MARKLOCK_CLASS_NAME_MAX + 1);
 }
 
 static unsigned int depth_of(const struct ml_domain *domain, u32 thread, u64 offset)
@@ -196,22 +171,13 @@ int marklock_activity(marklock_region_t *region, marklock_thread_t thread,
 
 void marklock_stats(marklock_region_t *region, struct marklock_stats *stats)
 {
-	const struct marklock_header *header = ml_region_domain(region)->header;
-	u64 counters[MARKLOCK_COUNTERS] = { 0 };
+	ml_stats_read(ml_region_domain(region), stats);
+}
 
-	for (u32 i = 0; header && i < MARKLOCK_COUNTERS; i++)
-		counters[i] = load_relaxed(&header->counters[i]);
-
-	*stats = (struct marklock_stats){
-		.barriers = counters[MARKLOCK_COUNT_BARRIERS],
-		.revocations = counters[MARKLOCK_COUNT_REVOCATIONS],
-		.bulk_rebiases = counters[MARKLOCK_COUNT_BULK_REBIASES],
-		.bulk_revokes = counters[MARKLOCK_COUNT_BULK_REVOKES],
-		.inflations = counters[MARKLOCK_COUNT_INFLATIONS],
-		.deflations = counters[MARKLOCK_COUNT_DEFLATIONS],
-		.parks = counters[MARKLOCK_COUNT_PARKS],
-		.rescues = counters[MARKLOCK_COUNT_RESCUES],
-		.leases = counters[MARKLOCK_COUNT_LEASES],
-		.recoveries = counters[MARKLOCK_COUNT_RECOVERIES],
-	};
+int marklock_survey(marklock_region_t *region, marklock_visit_t visit, void *arg)
+{
+	if (!visit)
+		return ml_fail(EINVAL, "a survey needs a function to call");
+	return ml_survey(&(struct ml_survey){
+		.domain = ml_region_domain(region), .visit = visit, .arg = arg, .now = ml_now() });
 }

@@ -5,6 +5,20 @@
 
 #include "region/region.h"
 
+struct ml_survey {
+	const struct ml_domain *domain;
+	marklock_visit_t visit;
+	void *arg;
+	u64 now; /* the same for all, so that their times compare; 0 for no times */
+	/* For an image, whose words are in another process. It gets @arg. False if it cannot. */
+	bool (*read_word)(void *arg, u64 offset, u64 *word);
+};
+
+/* survey.c */
+int ml_survey(const struct ml_survey *request);
+
+/* display.c */
+void ml_stats_read(const struct ml_domain *domain, struct marklock_stats *stats);
 /* All but whether it is alive. */
 void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *info);
 /* @name has room for MARKLOCK_CLASS_NAME_MAX bytes and a null. */

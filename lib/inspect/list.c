@@ -54,7 +54,7 @@ int marklock_list(marklock_region_t *region,
 			err = consider(&list, key - 1 - (note ? ML_UNRECOVERABLE_NOTE : 0), !note);
 	}
 
-	/* There may have been no room for a note, and older libraries leave none. */
+	/* A full table of names has no room for a note, but the latest deaths lead to such locks. */
 	for (u32 i = 0; !err && i < ARRAY_SIZE(header->deaths); i++) {
 		u64 offset = load_relaxed(&header->deaths[i].lock);
 

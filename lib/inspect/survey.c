@@ -11,9 +11,7 @@
 
 struct survey {
 	const struct ml_domain *domain;
-	marklock_visit_t visit;
-	void *arg;
-	u64 now; /* the same for all, so that their times compare */
+	const struct ml_survey *request;
 	/* Slots whose threads look alive and are not. Each probe costs a system call. */
 	u64 unmarked[ML_MAX_THREADS / 64 + 1];
 };
@@ -40,11 +38,27 @@ static u64 private_bias(const struct ml_domain *domain, u64 offset, u32 thread)
 	return word;
 }
 
+/* False, with @word 0, if it is out of reach. */
+static bool read_word(const struct survey *survey, u64 offset, u64 *word)
+{
+	const struct ml_survey *request = survey->request;
+
+	if (ml_word_is_readable(survey->domain, offset)) {
+		*word = load_relaxed((u64 *)ml_address(survey->domain, offset));
+		return true;
+	}
+	if (request->read_word && request->read_word(request->arg, offset, word))
+		return true;
+	*word = 0;
+	return false;
+}
+
+/* @claim has its role and its word. */
 static int report(const struct survey *survey, u32 thread, u64 offset, bool by_bias,
 		  struct marklock_claim *claim)
 {
 	const struct ml_domain *domain = survey->domain;
-	u64 word = 0;
+	u64 word = claim->word;
 
 	claim->offset = (int64_t)(offset - domain->data_offset);
 	ml_thread_describe(ml_who_was(domain, thread), &claim->thread);
@@ -55,44 +69,52 @@ static int report(const struct survey *survey, u32 thread, u64 offset, bool by_b
 		claim->blocked_ns = 0;
 	claim->lends &= claim->thread.alive;
 
-	if (ml_word_is_readable(domain, offset))
-		word = claim->word = load_relaxed((u64 *)ml_address(domain, offset));
-	else if (by_bias && !domain->region)
+	if (by_bias && domain == &ml_private)
 		word = private_bias(domain, offset, thread);
 	ml_name_get(domain, offset, claim->name);
 	ml_class_name_get(domain, offset, word, claim->class_name);
-	return survey->visit(claim, survey->arg);
+	return survey->request->visit(claim, survey->request->arg);
 }
 
 /* A record comes before its hold and goes after it, and a dead thread's outlasts a recovery. */
-static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset)
+static bool still_holds(const struct survey *survey, u32 thread, u64 offset, u64 *word)
 {
-	const struct marklock_death *death = ml_last_death(domain, offset);
+	const struct marklock_death *death = ml_last_death(survey->domain, offset);
 
-	if (ml_word_is_readable(domain, offset))
-		return ml_word_may_name(domain, offset, thread);
-	return !death || ml_id(death->who.identity) != thread || ml_alive(domain, thread);
+	if (read_word(survey, offset, word))
+		return marklock_word_thread(*word) == thread;
+	return !death || ml_id(death->who.identity) != thread || ml_alive(survey->domain, thread);
 }
 
 static int survey_record(const struct survey *survey, u32 thread, u64 offset,
 			 const struct marklock_record *record, u64 key)
 {
+	u64 word;
+
 	if (!marklock_kind_holds(key & MARKLOCK_KIND_MASK) ||
-	    !ml_offset_valid(survey->domain, offset) ||
-	    !still_holds(survey->domain, thread, offset))
+	    !ml_offset_valid(survey->domain, offset) || !still_holds(survey, thread, offset, &word))
 		return 0;
 
 	return report(survey, thread, offset, (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED,
 		      &(struct marklock_claim){
 			      .role = MARKLOCK_HOLDER,
 			      .depth = load_relaxed(&record->nested) + 1,
+			      .word = word,
 		      });
+}
+
+/* A thread whose clock is ahead, in another time namespace, is blocked all the same. */
+static u64 time_blocked(u64 since, u64 now)
+{
+	if (!since || !now)
+		return 0;
+	return since < now ? now - since : 1;
 }
 
 static int survey_queued(const struct survey *survey, u32 thread, const struct marklock_slot *slot)
 {
 	struct ml_queued at;
-	u64 since;
+	u64 since, word;
 
 	/* The acquire keeps the time between the two states. */
 	do {
@@ -102,6 +124,7 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 	if (!(at.state & ML_QUEUED) || !ml_offset_valid(survey->domain, at.lock))
 		return 0;
 
+	read_word(survey, at.lock, &word);
 	return report(survey, thread, at.lock, false,
 		      &(struct marklock_claim){
 			      .role = at.state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
@@ -109,7 +132,8 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 			      .ticket = at.ticket,
 			      .priority = load_relaxed(&slot->priority),
 			      .lends = load_relaxed(&slot->borrower),
-			      .blocked_ns = since && since < survey->now ? survey->now - since : 0,
+			      .blocked_ns = time_blocked(since, survey->request->now),
+			      .word = word,
 		      });
 }
 
@@ -150,14 +174,12 @@ static int survey_spilled(const struct survey *survey, const struct marklock_rec
 	return survey_record(survey, thread, marklock_key_place(key), record, key);
 }
 
-int marklock_survey(marklock_region_t *region, marklock_visit_t visit, void *arg)
+int ml_survey(const struct ml_survey *request)
 {
-	const struct ml_domain *domain = ml_region_domain(region);
-	struct survey survey = { .domain = domain, .visit = visit, .arg = arg, .now = ml_now() };
+	const struct ml_domain *domain = request->domain;
+	struct survey survey = { .domain = domain, .request = request };
 	int err = 0;
 
-	if (!visit)
-		return ml_fail(EINVAL, "a survey needs a function to call");
 	if (!domain->header)
 		return 0;
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #ifdef __CHECKER__
@@ -12,7 +13,6 @@
 #endif
 #include <unwind.h>
 
-#include "base/memory.h"
 #include "preload/preload.h"
 #include "preload/report.h"
 
@@ -20,6 +20,7 @@
 #define FIRST_WINDOW (64U << 10)
 #define NR_WINDOWS   11
 #define MAX_BLOCKED  256U
+#define BATCH	     64U /* mutexes that one system call reads; they take room on the stack */
 #define OWN_FRAMES   8 /* at most, between the program's call and the unwinder */
 
 _Static_assert(FIRST_WINDOW << (NR_WINDOWS - 1) == REPORT_SIZE, "the last window has all the file");
@@ -264,27 +265,53 @@ static void list_as_blocked(struct report_entry *entry)
 }
 
 /*
+ * Note the holders of the mutexes of @count entries, up to BATCH. Another thread's mutex may be
+ * freed at any moment, so the kernel reads them. It stops at the first that it cannot read.
+ */
+static void peek_holders(struct report_entry **entries, u32 count)
+{
+	struct iovec from[BATCH];
+	u32 owners[BATCH];
+
+	if (!count || !ml_may_call(ML_CALL_PROCESS_VM_READV))
+		return;
+	for (u32 i = 0; i < count; i++)
+		from[i] = (struct iovec){ &((struct mutex *)(uintptr_t)entries[i]->address)->owner,
+					  sizeof(*owners) };
+
+	for (u32 i = 0; i < count; i++) {
+		struct iovec to = { &owners[i], (count - i) * sizeof(*owners) };
+		long left = ml_syscall(SYS_process_vm_readv, caller_tid(), (long)&to, 1,
+				       (long)&from[i], count - i, 0);
+
+		if (left < 0 && left != -EFAULT)
+			return;
+		for (; i < count && left >= (long)sizeof(*owners); left -= sizeof(*owners), i++)
+			store_relaxed(&entries[i]->holder, owners[i]);
+	}
+}
+
+/*
  * A mutex can change hands while a thread is blocked on it. So each thread that blocks reads all the
- * holders again, and the one that closes a cycle leaves them right. Another thread's mutex may be
- * freed at any moment, so the kernel reads it.
+ * holders again, and the one that closes a cycle leaves them right.
  */
 static void note_holders(const struct mutex *own)
 {
-	struct report_entry *entry;
+	struct report_entry *entry, *others[BATCH];
+	u32 count = 0;
 
 	/* Pairs with the exchange in list_as_blocked(). */
 	for (u32 i = 0; i < MAX_BLOCKED && (entry = load_acquire(&blocked[i])); i++) {
-		const struct mutex *mutex = (const struct mutex *)(uintptr_t)entry->address;
-		union {
-			u64 bytes;
-			u32 owner;
-		} copy;
-
-		if (mutex == own)
+		if (entry->address == (uintptr_t)own)
 			store_relaxed(&entry->holder, mutex_owner(own));
-		else if (load_relaxed(&entry->unfinished) && !ml_peek(&mutex->owner, &copy.bytes))
-			store_relaxed(&entry->holder, copy.owner);
+		else if (load_relaxed(&entry->unfinished))
+			others[count++] = entry;
+		if (count == BATCH) {
+			peek_holders(others, count);
+			count = 0;
+		}
 	}
+	peek_holders(others, count);
 }
 
 /*

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/tsan.h"
+#include "domain/beacon.h"
 #include "preload/preload.h"
 
 EXPORT const char *__asan_default_options(void);
@@ -97,6 +98,7 @@ bool preload_start(void)
 
 		preload_libc = find_libc();
 		preload_off = !take_over();
+		ml_beacon[ML_BEACON_BYPASSED] = preload_off;
 		glibc_find_next(!preload_off);
 	}
 	return !preload_off;

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/tsan.h"
+#include "domain/beacon.h"
 #include "domain/record.h"
 #include "queue/queue.h"
 #include "thread/thread.h"
@@ -20,6 +21,9 @@
 
 pthread_mutex_t ml_threads_lock = PTHREAD_MUTEX_INITIALIZER;
 u32 ml_sleepers_watched;
+
+/* Brings the beacon into each program that takes this file from the static library. */
+__attribute__((used)) static const uintptr_t *const beacon = ml_beacon;
 
 /* Pointers to them, by private slot. */
 static struct ml_table threads;

@@ -18,7 +18,7 @@ static const struct claim *holder_at(const struct cycle *cycle, size_t index)
 
 static void print_cycle(const struct cycle *cycle)
 {
-	printf("Deadlock of %zu threads:\n", cycle->nr_links);
+	printf("Deadlock of %zu thread%s:\n", cycle->nr_links, cycle->nr_links > 1 ? "s" : "");
 	for (size_t i = 0; i < cycle->nr_links; i++) {
 		fputs("  ", stdout);
 		format_thread(stdout, &cycle->links[i].thread);
@@ -67,15 +67,15 @@ static void print(const struct deadlocks *deadlocks, bool partial, bool json)
 	print_json(json_pack("{s:o, s:b}", "deadlocks", cycles, "partial", partial));
 }
 
-/* Whether @cycle involves a target but also a lock outside their regions, which no file shows. */
+/* Whether @cycle involves a target but also a lock that only the module shows. */
 static bool crosses(const struct targets *targets, const struct cycle *cycle)
 {
 	bool touches = false, leaves = false;
 
 	for (size_t i = 0; i < cycle->nr_links; i++) {
-		bool inside = targets_region_of(targets, cycle->links[i].lock);
+		bool inside = targets_covers(targets, cycle->links[i].lock);
 
-		touches |= inside || targets_has_pid(targets, cycle->links[i].thread.pid);
+		touches |= inside || targets_process(targets, cycle->links[i].thread.pid);
 		leaves |= !inside;
 	}
 	return touches && leaves;
@@ -106,15 +106,19 @@ static int find_in_targets(struct targets *targets, struct deadlocks *deadlocks)
 }
 
 /* Set @partial if a cycle may have been missed. Returns a status. */
-static int judge_view(const struct targets *targets, const struct deadlocks *deadlocks,
+static int judge_view(struct targets *targets, const struct deadlocks *deadlocks,
 		      bool *partial)
 {
+	int status = STATUS_OK;
+
 	if (!targets->named) {
 		*partial = module_remark_on_limits();
 		return STATUS_OK;
 	}
-	*partial = targets->failure || targets->partial || targets->private_hidden;
-	return *partial || deadlocks->nr_cycles ? STATUS_OK : loose_ends_report(targets, partial);
+	if (!targets_incomplete(targets) && !deadlocks->nr_cycles)
+		status = loose_ends_report(targets, partial);
+	*partial |= targets_incomplete(targets);
+	return status;
 }
 
 static const struct argp argp = {
@@ -123,12 +127,13 @@ static const struct argp argp = {
 	.args_doc = "[PATH|PID]...",
 	.doc = "Show each cycle of threads that want each other's locks.\v"
 	       "With no argument it asks the module, which sees across processes and regions. With "
-	       "arguments it needs no module, and looks in the regions that are named or that the "
-	       "processes have open. It exits with 1 if there is a deadlock, and with 6 if "
+	       "arguments it needs no module, and looks in the regions that are named, and in the "
+	       "processes' private memory and regions. It exits with 1 if there is a deadlock, and with 6 if "
 	       "it has found none but may have missed one.\n"
 	       "\n"
 	       "Examples:\n"
 	       "  marklock deadlocks\n"
+	       "  marklock deadlocks $(pidof server)\n"
 	       "  marklock deadlocks /dev/shm/orders /dev/shm/stock\n"
 	       "  marklock deadlocks --json | jq '.deadlocks[].threads[].pid'",
 };
@@ -136,7 +141,7 @@ static const struct argp argp = {
 int deadlocks_main(int argc, char **argv)
 {
 	struct deadlocks deadlocks = {};
-	struct targets targets;
+	struct targets targets = {};
 	bool json = false, partial = false;
 	int first, status;
 

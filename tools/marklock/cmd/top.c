@@ -56,7 +56,7 @@ static void rest_until(struct top *top, uint64_t until)
 static int sample(struct top *top)
 {
 	struct snapshot snapshot;
-	int status = collect_snapshot(&top->targets, &snapshot, true);
+	int status = collect_snapshot(&top->targets, &snapshot, COLLECT_TOTALS);
 
 	interval_add(&top->interval, &snapshot);
 	snapshot_free(&snapshot);

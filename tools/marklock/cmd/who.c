@@ -36,58 +36,59 @@ static void print_text(const struct targets *targets, const struct snapshot *sna
 
 	if (!targets->named)
 		puts("No thread is blocked in the module.");
-	else if (targets->failure || targets->partial || targets->private_hidden)
+	else if (targets_incomplete(targets))
 		puts("Of the locks that could be seen, none is held or wanted.");
-	else if (targets->nr_pids)
-		puts("No thread is blocked, and no lock in a region is held.");
+	else if (targets->nr_processes)
+		puts("No thread is blocked, and no lock is seen to be held.");
 	else
 		puts("No lock is held, and no thread is blocked.");
 }
 
 /* A lock at a time, since there may be very many. */
-static void print_as_json(const struct snapshot *snapshot)
+static void print_as_json(const struct targets *targets, const struct snapshot *snapshot)
 {
 	fputs("{\"locks\": [", stdout);
 	for (size_t i = 0; i < snapshot->nr_locks; i++) {
 		fputs(i ? ",\n" : "\n", stdout);
 		put_json(lock_json_in_full(snapshot->locks[i]));
 	}
-	puts("]}");
+	puts(targets_incomplete(targets) ? "], \"partial\": true}" : "]}");
 }
 
 static const struct argp argp = {
 	.options = (const struct argp_option[]){ JSON_OPTION, {} },
 	.parser = parse_json_option,
-	.args_doc = "[PATH|PID]...",
+	.args_doc = "[PATH|PID|CORE]...",
 	.doc = "Show who holds each lock and who is blocked on it, longest blocked first.\v"
 	       "With no argument, it shows every lock on which a thread sleeps in the module. "
 	       "With a region's PATH, it shows every lock there that is held, wanted or "
 	       "unrecoverable; that needs "
 	       "only read access to the file, and works when its users are stopped or dead. With a "
-	       "PID, it shows the locks in which that process has a part. A real-time "
+	       "PID, it shows the locks in which that process has a part, private ones too, and "
+	       "with a CORE the private locks that it had. A real-time "
 	       "thread is shown with its priority, and with whether it lends that to the holder.\n"
 	       "\n"
 	       "Examples:\n"
 	       "  marklock who\n"
 	       "  marklock who /dev/shm/db\n"
 	       "  marklock who $(pidof server)\n"
+	       "  marklock who core.1234\n"
 	       "  marklock who --json | jq '.locks[].holder | select(.state == \"stopped\")'",
 };
 
 int who_main(int argc, char **argv)
 {
 	struct snapshot snapshot = {};
-	struct targets targets;
+	struct targets targets = { .takes_cores = true };
 	bool json = false;
 	int first, status;
 
 	argp_parse(&argp, argc, argv, 0, &first, &json);
 	status = targets_open(&targets, argv + first, argc - first) ?:
-			 collect_snapshot(&targets, &snapshot, false);
+			 collect_snapshot(&targets, &snapshot, COLLECT_UNRECOVERABLE);
 	if (!status) {
-		collect_unrecoverable(&targets, &snapshot);
 		if (json)
-			print_as_json(&snapshot);
+			print_as_json(&targets, &snapshot);
 		else
 			print_text(&targets, &snapshot);
 		if (!targets.named && !snapshot.nr_locks)

@@ -61,8 +61,8 @@ static struct graph graph_of(const struct snapshot *snapshot)
 		const struct claim *holder = lock_holder(node->lock);
 		struct node like = holder ? node_of(node->lock, holder) : *node;
 
-		/* A thread that has just got its lock is still in the queue. */
-		if (by_thread(node, &like))
+		/* A thread that has just got its lock is still in the queue, but owns no mutex yet. */
+		if (by_thread(node, &like) || (holder && node->lock->is_mutex))
 			node->next = graph_find(&graph, &like);
 	}
 	return graph;

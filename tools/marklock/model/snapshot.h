@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Locks with their holders and blocked threads, from the module or from regions' files. */
+/* Locks with their holders and blocked threads, from the module, regions' files or memory. */
 #ifndef MODEL_SNAPSHOT_H
 #define MODEL_SNAPSHOT_H
 
 #include <marklock.h>
 #include <sys/types.h>
 
-#define FILE_DOMAINS (INT64_C(1) << 62)
+#define FILE_DOMAINS   (INT64_C(1) << 62)
+#define MEMORY_DOMAINS (FILE_DOMAINS + (INT64_C(1) << 32))
 
 /* One thread's part in one lock. */
 struct claim {
@@ -14,12 +15,12 @@ struct claim {
 	pid_t pid; /* 0 if it is not known, or lies outside our PID namespace */
 	pid_t tid;
 	char command[16];
-	char state[16]; /* running, sleeping, stopped, dead, or else alive */
+	char state[16]; /* running, sleeping, stopped, dead, or else alive or unknown */
 	uint64_t blocked_ns;
 	unsigned int priority; /* in its queue: a real-time one, or 0 */
 	bool lends;	       /* that priority, to the holder */
 
-	/* Only a region's file has these. */
+	/* The module does not give these. */
 	bool own_ids; /* @pid and @tid are as the thread saw them, perhaps in another namespace */
 	unsigned int depth;
 	marklock_thread_t identity;
@@ -44,7 +45,7 @@ struct samples {
 };
 
 struct lock {
-	int64_t domain; /* the module's number, or for a file one from FILE_DOMAINS up */
+	int64_t domain; /* the module's number, or one from FILE_DOMAINS or MEMORY_DOMAINS up */
 	int64_t offset;
 	const char *region; /* NULL if it is private to @process */
 	pid_t process;
@@ -53,6 +54,7 @@ struct lock {
 	const char *class;
 	const char *state; /* NULL if it is not known */
 	bool unrecoverable;
+	bool is_mutex; /* of a program under `marklock run`; its own holder can block on it */
 
 	bool has_totals;
 	struct totals totals;

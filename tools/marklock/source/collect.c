@@ -8,8 +8,10 @@
 
 struct survey {
 	struct snapshot *snapshot;
-	const struct region *region;
 	int64_t domain;
+	const struct region *region;   /* or NULL */
+	const struct process *process; /* otherwise */
+	bool mutexes;
 };
 
 static struct lock *add_lock(const struct survey *survey, int64_t offset, uint64_t word,
@@ -19,8 +21,10 @@ static struct lock *add_lock(const struct survey *survey, int64_t offset, uint64
 	struct lock lock = {
 		.domain = survey->domain,
 		.offset = offset,
-		.region = survey->region->path,
-		.inode = survey->region->inode,
+		.region = survey->region ? survey->region->path : NULL,
+		.inode = survey->region ? survey->region->inode : 0,
+		.process = survey->region ? 0 : survey->process->pid,
+		.is_mutex = survey->mutexes,
 		.name = name,
 		.class = class,
 	};
@@ -30,8 +34,19 @@ static struct lock *add_lock(const struct survey *survey, int64_t offset, uint64
 	return snapshot_add(survey->snapshot, &lock);
 }
 
-static int add_claim(const struct marklock_claim *found, void *survey)
+/* A core has no threads to look up, and so its IDs stand. */
+static void place_in_process(struct claim *claim, const struct process *process)
 {
+	if (!claim->pid)
+		claim->pid = process->own_pid;
+	claim->own_ids = !process->core;
+	if (process->core && !claim->identity)
+		snprintf(claim->state, sizeof(claim->state), "unknown");
+}
+
+static int add_claim(const struct marklock_claim *found, void *arg)
+{
+	const struct survey *survey = arg;
 	struct lock *lock = add_lock(survey, found->offset, found->word, found->name,
 				     found->class_name);
 	struct claim claim = {
@@ -50,66 +65,28 @@ static int add_claim(const struct marklock_claim *found, void *survey)
 
 	memcpy(claim.command, found->thread.command, sizeof(claim.command));
 	snprintf(claim.state, sizeof(claim.state), "%s", found->thread.alive ? "alive" : "dead");
+	if (survey->process)
+		place_in_process(&claim, survey->process);
 	lock_add_claim(lock, &claim);
 	return 0;
 }
 
-static bool in_targets(const struct lock *lock, const void *arg)
+static int64_t domain_of_copy(size_t process, size_t copy)
 {
-	const struct targets *targets = arg;
-
-	if (lock->domain >= FILE_DOMAINS && targets->regions[lock->domain - FILE_DOMAINS].whole)
-		return true;
-	if (lock->domain < FILE_DOMAINS && lock->region && !targets->partial)
-		return false;
-	for (size_t i = 0; i < lock->nr_claims; i++) {
-		if (!lock->claims[i].own_ids && targets_has_pid(targets, lock->claims[i].pid))
-			return true;
-	}
-	return false;
+	return MEMORY_DOMAINS + (int64_t)(process * MAX_COPIES + copy);
 }
 
-/* Where a file and the module tell of the same lock, the file's account gets the totals. */
-static void merge_monitor(const struct targets *targets, struct snapshot *snapshot,
-			  struct lock *monitor)
+static void add_private(struct targets *targets, size_t index, struct snapshot *snapshot)
 {
-	const struct region *region = targets_region_of(targets, monitor);
-	struct lock *lock;
+	struct process *process = targets->processes[index];
 
-	if (!region)
-		return;
-	lock = snapshot_find(snapshot, FILE_DOMAINS + (region - targets->regions), monitor->offset);
-	if (lock) {
-		lock->has_totals = true;
-		lock->totals = monitor->totals;
+	for (size_t i = 0; i < process->nr_copies; i++) {
+		struct survey survey = { snapshot, domain_of_copy(index, i), .process = process };
+		int err = ml_image_survey(&process->copies[i], &survey.mutexes, add_claim, &survey);
+
+		if (err)
+			targets_lose_sight(targets, process, err);
 	}
-	monitor->nr_claims = 0;
-}
-
-int collect_snapshot(const struct targets *targets, struct snapshot *snapshot, bool totals)
-{
-	int status = STATUS_OK;
-	size_t nr_monitors;
-
-	*snapshot = (struct snapshot){};
-	if (!targets->named || ((totals || targets->nr_pids) && module_loaded()))
-		status = module_monitors(snapshot);
-	nr_monitors = snapshot->nr_locks;
-
-	for (size_t i = 0; i < targets->nr_regions; i++) {
-		struct survey survey = { snapshot, &targets->regions[i],
-					 FILE_DOMAINS + (int64_t)i };
-
-		marklock_survey(targets->regions[i].handle, add_claim, &survey);
-	}
-	pidns_translate(snapshot);
-	for (size_t i = 0; i < nr_monitors; i++)
-		merge_monitor(targets, snapshot, snapshot->locks[i]);
-
-	if (targets->named)
-		snapshot_filter(snapshot, in_targets, targets);
-	snapshot_sort(snapshot);
-	return status;
 }
 
 static int add_if_unrecoverable(const struct marklock_listing *found, void *survey)
@@ -120,13 +97,85 @@ static int add_if_unrecoverable(const struct marklock_listing *found, void *surv
 	return 0;
 }
 
-void collect_unrecoverable(const struct targets *targets, struct snapshot *snapshot)
+static bool in_targets(const struct lock *lock, const void *arg)
 {
-	for (size_t i = 0; i < targets->nr_regions; i++) {
-		struct survey survey = { snapshot, &targets->regions[i],
-					 FILE_DOMAINS + (int64_t)i };
+	const struct targets *targets = arg;
 
-		marklock_list(targets->regions[i].handle, add_if_unrecoverable, &survey);
+	if (lock->domain >= MEMORY_DOMAINS || lock->unrecoverable)
+		return true;
+	if (lock->domain >= FILE_DOMAINS && targets->regions[lock->domain - FILE_DOMAINS].whole)
+		return true;
+	if (lock->domain < FILE_DOMAINS && lock->region && !targets->partial)
+		return false;
+	for (size_t i = 0; i < lock->nr_claims; i++) {
+		if (!lock->claims[i].own_ids && targets_process(targets, lock->claims[i].pid))
+			return true;
 	}
+	return false;
+}
+
+/* The lock that the module calls @monitor, as a file or a process's memory has shown it; or NULL. */
+static struct lock *twin_of(const struct targets *targets, const struct snapshot *snapshot,
+			    const struct lock *monitor)
+{
+	const struct region *region = targets_region_of(targets, monitor);
+	struct lock *twin = NULL;
+
+	if (region)
+		return snapshot_find(snapshot, FILE_DOMAINS + (region - targets->regions),
+				     monitor->offset);
+	for (size_t i = 0; !monitor->region && i < targets->nr_processes; i++) {
+		const struct process *process = targets->processes[i];
+
+		if (process->core || process->pid != monitor->process)
+			continue;
+		for (size_t j = 0; !twin && j < process->nr_copies; j++)
+			twin = snapshot_find(snapshot, domain_of_copy(i, j), monitor->offset);
+	}
+	return twin;
+}
+
+/* Where the module tells of the same lock as another source, the other's account gets the totals. */
+static void merge_monitor(const struct targets *targets, struct snapshot *snapshot,
+			  struct lock *monitor)
+{
+	struct lock *twin = twin_of(targets, snapshot, monitor);
+
+	if (twin) {
+		twin->has_totals = true;
+		twin->totals = monitor->totals;
+	}
+	if (twin || targets_covers(targets, monitor))
+		monitor->nr_claims = 0;
+}
+
+int collect_snapshot(struct targets *targets, struct snapshot *snapshot, enum collect_extra extra)
+{
+	int status = STATUS_OK;
+	size_t nr_monitors;
+
+	*snapshot = (struct snapshot){};
+	if (!targets->named ||
+	    ((extra == COLLECT_TOTALS || targets->nr_processes) && module_loaded()))
+		status = module_monitors(snapshot);
+	nr_monitors = snapshot->nr_locks;
+
+	for (size_t i = 0; i < targets->nr_regions; i++) {
+		struct survey survey = { snapshot, FILE_DOMAINS + (int64_t)i,
+					 .region = &targets->regions[i] };
+
+		marklock_survey(survey.region->handle, add_claim, &survey);
+		if (extra == COLLECT_UNRECOVERABLE)
+			marklock_list(survey.region->handle, add_if_unrecoverable, &survey);
+	}
+	for (size_t i = 0; i < targets->nr_processes; i++)
+		add_private(targets, i, snapshot);
+	pidns_translate(snapshot);
+	for (size_t i = 0; i < nr_monitors; i++)
+		merge_monitor(targets, snapshot, snapshot->locks[i]);
+
+	if (targets->named)
+		snapshot_filter(snapshot, in_targets, targets);
 	snapshot_sort(snapshot);
+	return status;
 }

@@ -2,10 +2,11 @@
 /*
  * A region's file shows only the threads that are blocked in that region. A holder that seems free
  * there may be entering a private lock, or one in a region that was not named. Without the module it
- * then sleeps on a futex, which is all that /proc can tell.
+ * then sleeps on a futex, which is all that /proc can tell. So does one under `marklock run` that
+ * wants a lock which stays with glibc.
  */
 #include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "model/format.h"
 #include "source/collect.h"
@@ -43,10 +44,14 @@ static bool blocked_in_sight(const struct snapshot *snapshot, const struct lock 
 }
 
 /* For how long a contender of @lock has been behind a holder that may be blocked unseen; or 0. */
-static uint64_t loose_for(const struct snapshot *snapshot, const struct lock *lock)
+static uint64_t loose_for(const struct targets *targets, const struct snapshot *snapshot,
+			  const struct lock *lock)
 {
 	const struct claim *holder = lock_holder(lock);
 
+	/* Every marklock that this holder could want has been read. */
+	if (holder && !holder->own_ids && !lock->is_mutex && targets_sees_into(targets, holder->pid))
+		return 0;
 	for (size_t i = 0; holder && !claim_dead(holder) && i < lock->nr_claims; i++) {
 		if (lock->claims[i].role != MARKLOCK_CONTENDER)
 			continue;
@@ -68,19 +73,21 @@ static void remark_on(const struct lock *lock)
 	fputs(" holds ", out);
 	format_lock(out, lock);
 	fclose(out);
-	remark("%s, and may be blocked on a private lock or in another region", text);
+	remark("%s, and may be blocked %s", text,
+	       lock->is_mutex ? "on a lock that stays with glibc" :
+				"on a private lock or in another region");
 	free(text);
 }
 
 /* Remark on those that have lasted SETTLED_NS. Sets @longest to the longest time of any. */
-static int look(const struct targets *targets, uint64_t *longest)
+static int look(struct targets *targets, uint64_t *longest)
 {
 	struct snapshot snapshot;
-	int status = collect_snapshot(targets, &snapshot, false);
+	int status = collect_snapshot(targets, &snapshot, COLLECT_NO_EXTRA);
 
 	*longest = 0;
 	for (size_t i = 0; i < snapshot.nr_locks; i++) {
-		uint64_t ns = loose_for(&snapshot, snapshot.locks[i]);
+		uint64_t ns = loose_for(targets, &snapshot, snapshot.locks[i]);
 
 		if (ns >= SETTLED_NS)
 			remark_on(snapshot.locks[i]);
@@ -91,13 +98,13 @@ static int look(const struct targets *targets, uint64_t *longest)
 	return status;
 }
 
-int loose_ends_report(const struct targets *targets, bool *found)
+int loose_ends_report(struct targets *targets, bool *found)
 {
 	uint64_t longest;
 	int status = look(targets, &longest);
 
 	if (!status && longest && longest < SETTLED_NS) {
-		usleep((useconds_t)((SETTLED_NS - longest) / 1000 + 1));
+		let_settle(longest);
 		status = look(targets, &longest);
 	}
 	*found = longest >= SETTLED_NS;

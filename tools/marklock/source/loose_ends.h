@@ -5,7 +5,7 @@
 
 #include "source/targets.h"
 
-/* Remark on each among the regions of @targets, and set @found. May take a second. Returns a status. */
-int loose_ends_report(const struct targets *targets, bool *found);
+/* Remark on each among the locks of @targets, and set @found. May take a second. Returns a status. */
+int loose_ends_report(struct targets *targets, bool *found);
 
 #endif /* SOURCE_LOOSE_ENDS_H */

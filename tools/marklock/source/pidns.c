@@ -127,6 +127,8 @@ static enum evidence evidence(const struct search *search, const struct candidat
 	bool has_region = false, has_lock = false;
 	char command[16];
 
+	if (!wanted->lock->region)
+		return candidate->task.pid == wanted->lock->process ? SAME_MAPPING : NO_EVIDENCE;
 	if (process->hidden) {
 		bool same = task_command(candidate->task.tid, command) &&
 			    !strcmp(command, wanted->claim->command);
@@ -136,6 +138,8 @@ static enum evidence evidence(const struct search *search, const struct candidat
 	for (size_t i = 0; i < process->mappings.count; i++) {
 		const struct mapping *mapping = &process->mappings.at[i];
 
+		if (!mapping->shared)
+			continue;
 		has_region |= mapping->inode == wanted->lock->inode;
 		has_lock |= wanted->claim->address - mapping->start < mapping->end - mapping->start;
 	}
@@ -195,6 +199,15 @@ static void rename_thread(const struct wanted *first, const struct wanted *end,
 	}
 }
 
+/* Every thread of a private lock's process is in sight, so one that is not found has ended. */
+static void bury_if_private(const struct wanted *first, const struct wanted *end)
+{
+	for (const struct wanted *wanted = first; wanted < end && !wanted->lock->region; wanted++) {
+		snprintf(wanted->claim->state, sizeof(wanted->claim->state), "dead");
+		wanted->claim->blocked_ns = 0;
+	}
+}
+
 void pidns_translate(struct snapshot *snapshot)
 {
 	struct search search = {};
@@ -210,8 +223,10 @@ void pidns_translate(struct snapshot *snapshot)
 		while (end < search.nr_wanted &&
 		       !by_thread(&search.wanted[first], &search.wanted[end]))
 			end++;
-		if (task)
+		if (task && (task->state != 'Z' || search.wanted[first].lock->region))
 			rename_thread(&search.wanted[first], &search.wanted[end], task);
+		else
+			bury_if_private(&search.wanted[first], &search.wanted[end]);
 	}
 
 	for (size_t i = 0; i < search.nr_processes; i++)

@@ -154,17 +154,18 @@ pid_t task_live_in(pid_t pid)
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
-static bool parse_shared(char *line, struct mapping *mapping)
+static bool parse_mapping(char *line, struct mapping *mapping)
 {
 	char *at;
 
 	mapping->start = strtoull(line, &at, 16);
 	mapping->end = strtoull(at + 1, &at, 16);
-	if (at[strlen(" rwx")] != 's')
-		return false;
-
+	mapping->shared = at[strlen(" rwx")] == 's';
 	mapping->offset = strtoull(at + strlen(" rwxs"), &at, 16);
 	mapping->inode = strtoull(at + 1 + strcspn(at + 1, " "), &at, 10);
+	if (!mapping->shared && !mapping->inode)
+		return false;
+
 	at += strspn(at, " ");
 	mapping->path = must(strndup(at, strcspn(at, "\n")));
 	return true;
@@ -181,7 +182,7 @@ int mappings_read(pid_t tid, struct mappings *mappings)
 	if (!maps)
 		return errno;
 	while (getline(&line, &size, maps) > 0) {
-		if (parse_shared(line, &mapping))
+		if (parse_mapping(line, &mapping))
 			array_push(mappings->at, mappings->count, mapping);
 	}
 	free(line);

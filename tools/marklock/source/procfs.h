@@ -21,6 +21,7 @@ struct mapping {
 	uint64_t offset;
 	ino_t inode;
 	char *path;
+	bool shared;
 };
 
 struct mappings {
@@ -38,7 +39,10 @@ bool task_command(pid_t tid, char command[static 16]);
 bool task_may_be_on_futex(pid_t tid);
 /* A thread through which to see the memory and files of @pid, whose first thread may have ended. */
 pid_t task_live_in(pid_t pid);
-/* Fill @mappings with the shared mappings of @tid's process. Returns 0 or an errno value. */
+/*
+ * Fill @mappings with the mappings of files and of shared memory in @tid's process.
+ * Returns 0 or an errno value.
+ */
 int mappings_read(pid_t tid, struct mappings *mappings);
 void mappings_free(struct mappings *mappings);
 

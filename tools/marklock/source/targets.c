@@ -46,7 +46,7 @@ static int add_region(struct targets *targets, const char *file, const char *pat
 	return 0;
 }
 
-int targets_add_path(struct targets *targets, const char *path)
+static int add_path(struct targets *targets, const char *path)
 {
 	char real[PATH_MAX];
 	int err = add_region(targets, path, realpath(path, real) ?: path, true);
@@ -79,7 +79,7 @@ static void keep_starts_of_files(struct mappings *mappings)
 		struct mapping mapping = mappings->at[i];
 
 		mappings->at[i].path = NULL;
-		if (mapping.offset || (kept && mappings->at[kept - 1].inode == mapping.inode))
+		if (!mapping.shared || mapping.offset || (kept && mappings->at[kept - 1].inode == mapping.inode))
 			free(mapping.path);
 		else
 			mappings->at[kept++] = mapping;
@@ -145,36 +145,44 @@ static void try_paths(struct inquiry *inquiry)
 	}
 }
 
-static int report_reach(const struct inquiry *inquiry, pid_t pid)
+static void keep_process(struct targets *targets, struct process *process)
 {
-	if (inquiry->uses_module)
+	targets->processes =
+		array_grow(targets->processes, targets->nr_processes, sizeof(struct process *));
+	targets->processes[targets->nr_processes++] = process;
+}
+
+/* Say what is hidden of @process. That is a failure if nothing else of it can be seen. */
+static int report_reach(struct targets *targets, const struct process *process, bool has_regions)
+{
+	int status;
+
+	if (!process->error)
 		return STATUS_OK;
-	if (inquiry->nr_regions) {
-		inquiry->targets->private_hidden = true;
-		remark("process %d does not use the module, so only its regions are shown", pid);
+	targets->private_hidden = true;
+	status = private_explain(process);
+	if (process->nr_copies) {
+		targets->any_read = true;
+	} else if (has_regions) {
+		remark("so only its regions are shown");
 		return STATUS_OK;
 	}
-
-	remark("process %d has no region open, and only the module or gdb can show private locks",
-	       pid);
-	if (!module_loaded())
-		return fail_no_module();
-	return fail(
-		STATUS_NO_MODULE,
-		"it does not use the module: it has used no marklock, or began before the module was loaded, or has MARKLOCK_BACKEND=futex");
+	return status;
 }
 
 /* Add a process, and the regions that it maps. Returns a status. */
 static int add_process(struct targets *targets, pid_t pid)
 {
 	struct inquiry inquiry = { .targets = targets };
+	struct process *process;
 	struct task task;
 	int err;
 
 	if (!task_read(pid, &task))
 		return fail(STATUS_USAGE, "there is no process %d; for a file, write ./%d", pid,
 			    pid);
-	array_push(targets->pids, targets->nr_pids, task.pid);
+	if (targets_process(targets, task.pid))
+		return STATUS_OK;
 
 	inquiry.tid = task_live_in(task.pid);
 	err = mappings_read(inquiry.tid, &inquiry.mappings);
@@ -187,11 +195,17 @@ static int add_process(struct targets *targets, pid_t pid)
 	if (err)
 		return fail(STATUS_FAILED, "process %d: %s", pid, strerror(err));
 
+	process = private_open(&task, inquiry.tid, &inquiry.mappings);
+	keep_process(targets, process);
 	keep_starts_of_files(&inquiry.mappings);
 	try_descriptors(&inquiry);
 	try_paths(&inquiry);
 	mappings_free(&inquiry.mappings);
-	return report_reach(&inquiry, task.pid);
+
+	/* The module then stands in for memory that cannot be read. */
+	if (inquiry.uses_module && !process->nr_copies && !targets->needs_memory)
+		return STATUS_OK;
+	return report_reach(targets, process, inquiry.nr_regions && !targets->needs_memory);
 }
 
 /* One argument that cannot be read must not hide what the others show. */
@@ -220,21 +234,41 @@ static void add_processes(struct targets *targets, const char *list)
 	free(copy);
 }
 
+static int add_core(struct targets *targets, struct process *process)
+{
+	const char *path = process->core;
+
+	if (!targets->takes_cores) {
+		private_close(process);
+		return fail(STATUS_USAGE, "%s is a core, which only `marklock who` reads", path);
+	}
+	keep_process(targets, process);
+	if (process->nr_copies)
+		remark("a core shows private locks only; for a region, name its file");
+	return report_reach(targets, process, false);
+}
+
 static void add_file(struct targets *targets, const char *path)
 {
-	int status = targets_add_path(targets, path);
+	struct process *core = private_open_core(path);
+	int status = core ? add_core(targets, core) : add_path(targets, path);
 
 	if (status && !strchr(path, '/') && access(path, F_OK))
 		remark("if that is a program, give its PIDs: $(pidof NAME)");
 	count_outcome(targets, status);
 }
 
+bool targets_are_pids(const char *argument)
+{
+	return !argument[strspn(argument, "0123456789" PID_SEPARATORS)];
+}
+
 int targets_open(struct targets *targets, char **arguments, int count)
 {
-	*targets = (struct targets){ .named = count };
+	targets->named = count;
 	sigaction(SIGBUS, &(struct sigaction){ .sa_handler = on_truncation }, NULL);
 	for (int i = 0; i < count; i++) {
-		if (arguments[i][strspn(arguments[i], "0123456789" PID_SEPARATORS)])
+		if (!targets_are_pids(arguments[i]))
 			add_file(targets, arguments[i]);
 		else
 			add_processes(targets, arguments[i]);
@@ -249,16 +283,43 @@ void targets_close(struct targets *targets)
 		free(targets->regions[i].path);
 	}
 	free(targets->regions);
-	free(targets->pids);
+	for (size_t i = 0; i < targets->nr_processes; i++)
+		private_close(targets->processes[i]);
+	free(targets->processes);
 }
 
-bool targets_has_pid(const struct targets *targets, pid_t pid)
+bool targets_incomplete(const struct targets *targets)
 {
-	for (size_t i = 0; i < targets->nr_pids; i++) {
-		if (targets->pids[i] == pid)
-			return true;
+	return targets->failure || targets->partial || targets->private_hidden;
+}
+
+void targets_lose_sight(struct targets *targets, struct process *process, int err)
+{
+	int status;
+
+	if (process->error)
+		return;
+	process->error = err;
+	targets->private_hidden = true;
+	status = private_explain(process);
+	if (err != ESRCH)
+		targets->failure = targets->failure ?: status;
+}
+
+const struct process *targets_process(const struct targets *targets, pid_t pid)
+{
+	for (size_t i = 0; i < targets->nr_processes; i++) {
+		if (targets->processes[i]->pid == pid && !targets->processes[i]->core)
+			return targets->processes[i];
 	}
-	return false;
+	return NULL;
+}
+
+bool targets_sees_into(const struct targets *targets, pid_t pid)
+{
+	const struct process *process = targets_process(targets, pid);
+
+	return process && !process->error;
 }
 
 const struct region *targets_region_of(const struct targets *targets, const struct lock *lock)
@@ -268,4 +329,10 @@ const struct region *targets_region_of(const struct targets *targets, const stru
 			return &targets->regions[i];
 	}
 	return NULL;
+}
+
+bool targets_covers(const struct targets *targets, const struct lock *lock)
+{
+	return lock->region ? targets_region_of(targets, lock) != NULL :
+			      targets_sees_into(targets, lock->process);
 }
