@@ -225,9 +225,11 @@ static int visit_mutex(struct image *image, const struct marklock_claim *claim)
 	pid_t owner;
 	int err;
 
-	/* A record of a thread that has ended is of no interest unless it blocks another. */
+	/* A holder that has ended is shown only by way of the threads that it blocks. */
 	if (!claim->thread.alive)
 		return 0;
+	if (!claim->thread.tid && claim->role != MARKLOCK_HOLDER)
+		image->missed = image->missed ?: ENOLINK;
 	err = claim->role == MARKLOCK_HOLDER ? 0 : image->visit(claim, image->arg);
 	if (err || !look(image, claim->address + domain->owner_field_offset, &owner, sizeof(owner)))
 		return err;

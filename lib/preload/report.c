@@ -21,7 +21,7 @@
 #define NR_WINDOWS   11
 #define MAX_BLOCKED  256U
 #define BATCH	     64U /* mutexes that one system call reads; they take room on the stack */
-#define OWN_FRAMES   8 /* at most, between the program's call and the unwinder */
+#define OWN_FRAMES   8	 /* at most, between the program's call and the unwinder */
 
 _Static_assert(FIRST_WINDOW << (NR_WINDOWS - 1) == REPORT_SIZE, "the last window has all the file");
 

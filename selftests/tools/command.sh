@@ -79,8 +79,6 @@ the_missing_module_is_named() {
 	for command in who top deadlocks stats; do
 		refuses 4 'modprobe marklock' marklock "$command" --json
 	done
-	plant stopped
-	refuses 4 'only the module or gdb' marklock who "$main_pid"
 }
 
 who_finds_the_stopped_holder_in_a_file() {
@@ -96,7 +94,7 @@ who_finds_a_processs_regions_even_when_deleted() {
 	exits 0 marklock who --json " $alice_pid"$'\r\n'
 	json_is "[.locks[] | [.name, .region]] ==
 		[[\"b\", \"$region.b (deleted)\"], [\"a\", \"$region.a\"]]"
-	grep -q 'only its regions' "$tmp/err"
+	[[ ! -s $tmp/err ]]
 
 	exits 0 marklock who --json "$alice_pid, $main_pid"$'\n'"$bob_pid"
 	json_is '[.locks[].name] == ["b", "c", "a"]'
@@ -192,9 +190,9 @@ a_partial_view_is_no_all_clear() {
 
 	region=$(new_path)
 	plant chain "$region"
-	exits 6 marklock deadlocks --json "$alice_pid"
+	exits 4 marklock deadlocks --json "$alice_pid" $$
 	json_is '. == {deadlocks: [], partial: true}'
-	grep -q 'only its regions' "$tmp/err"
+	grep -q "private locks of process $$" "$tmp/err"
 	exits 0 marklock deadlocks --json "$region"
 	json_is '. == {deadlocks: [], partial: false}'
 	exits 2 marklock deadlocks "$region" "$region.missing"

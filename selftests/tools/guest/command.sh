@@ -51,15 +51,18 @@ who_shows_who_lends_a_priority() {
 }
 
 who_shows_one_processs_private_locks() {
-	plant chain
-	plant stopped
-	exits 0 marklock who --json "$first_tid"
-	json_is "[.locks[] | [.name, .process, .offset, .holder.tid]] ==
-		[[\"orders\", $main_pid, $((orders_address)), $holder_tid],
-		 [\"queue\", $main_pid, $((queue_address)), null]]"
+	local backend
 
-	MARKLOCK_BACKEND=futex plant stopped
-	refuses 4 'does not use the module' marklock who "$main_pid"
+	plant chain
+	for backend in module futex; do
+		MARKLOCK_BACKEND=$backend plant stopped
+		exits 0 marklock who --json "$first_tid"
+		json_is "[.locks[] | [.name, .process, .offset, .holder.tid]] ==
+			[[\"orders\", $main_pid, $((orders_address)), $holder_tid],
+			 [\"queue\", $main_pid, $((queue_address)), null],
+			 [\"idle\", $main_pid, $((idle_address)), $loner_tid]] and
+			(.locks[0].totals.parks >= 2) == (\"$backend\" == \"module\")"
+	done
 }
 
 another_user_is_told_what_is_hidden() {

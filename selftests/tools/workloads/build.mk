@@ -35,3 +35,30 @@ $(TRACED): $(TRACED_OBJS) $(TRACED_STAGE) $(LIB_SO)
 $(TRACED)-static: $(TRACED_SRCS) $(TRACED_STAGE) $(LIB_A)
 	$(call step,CC) $(CC) $(ML_CPPFLAGS) $(TEST_CPPFLAGS) $(ML_CFLAGS) -g0 -no-pie \
 		-fomit-frame-pointer $(LDFLAGS) -o $@ $^ -lseccomp
+
+# The workloads for the reader of private memory, with no symbols and no unused section.
+
+INWARD := $(BUILD)/selftests/inward
+INWARD_SRCS := selftests/tools/workloads/inward.c
+INWARD_OBJS := $(call test_objs,$(INWARD_SRCS))
+
+USER_SRCS += $(INWARD_SRCS)
+
+selftests: $(INWARD) $(PLANTED)-static
+
+$(INWARD): $(INWARD_OBJS) $(TRACED_STAGE) $(LIB_A)
+	$(call step,LD) $(CC) $(ML_CFLAGS) -s -Wl,--gc-sections $(LDFLAGS) -o $@ $^ -lseccomp
+
+$(PLANTED)-static: $(PLANTED_OBJS) $(SUPPORT) $(LIB_A)
+	$(call step,LD) $(CC) $(ML_CFLAGS) -s -Wl,--gc-sections -no-pie $(LDFLAGS) -o $@ $^ -lseccomp
+
+# A 32-bit one, which is static like compat's peer.
+HOLDER32_SRCS := selftests/tools/workloads/holder32.c
+
+USER_SRCS += $(HOLDER32_SRCS)
+
+selftests: $(BUILD)/selftests/holder32
+
+$(BUILD)/selftests/holder32: $(HOLDER32_SRCS) $(filter $(BUILD)/obj/peer32/lib/%,$(PEER32_OBJS))
+	$(call step,CC) $(PEER32_CC) $(ML_CPPFLAGS) $(UNSANITIZED_CFLAGS) -s -static -o $@ $^ \
+		$(addprefix -isystem $(PEER32_ROOT)/usr/include/,. $(PEER32_TRIPLET))

@@ -5,11 +5,12 @@
 # usage: plant ARGUMENT...
 #
 # Starts `planted`, and once it is ready, sets the variables that it has printed. It is killed when
-# the case ends. Its output is in the file $answer. The array $under can name a command to run it.
+# the case ends. Its output is in the file $answer. The array $under can name a command to run it,
+# and $workload another program that speaks as it does.
 plant() {
 	answer=$(mktemp)
 	# shellcheck disable=SC2154 # it is optional
-	"${under[@]}" "${BUILD:-build}/selftests/planted" "$@" >"$answer" &
+	"${under[@]}" "${BUILD:-build}/selftests/${workload:-planted}" "$@" >"$answer" &
 	planted_pids+=($!)
 	planted_files+=("$answer")
 	trap unplant EXIT

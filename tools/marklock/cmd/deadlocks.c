@@ -106,8 +106,7 @@ static int find_in_targets(struct targets *targets, struct deadlocks *deadlocks)
 }
 
 /* Set @partial if a cycle may have been missed. Returns a status. */
-static int judge_view(struct targets *targets, const struct deadlocks *deadlocks,
-		      bool *partial)
+static int judge_view(struct targets *targets, const struct deadlocks *deadlocks, bool *partial)
 {
 	int status = STATUS_OK;
 

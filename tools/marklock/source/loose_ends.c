@@ -50,7 +50,8 @@ static uint64_t loose_for(const struct targets *targets, const struct snapshot *
 	const struct claim *holder = lock_holder(lock);
 
 	/* Every marklock that this holder could want has been read. */
-	if (holder && !holder->own_ids && !lock->is_mutex && targets_sees_into(targets, holder->pid))
+	if (holder && !holder->own_ids && !lock->is_mutex &&
+	    targets_sees_into(targets, holder->pid))
 		return 0;
 	for (size_t i = 0; holder && !claim_dead(holder) && i < lock->nr_claims; i++) {
 		if (lock->claims[i].role != MARKLOCK_CONTENDER)

@@ -113,7 +113,7 @@ static ssize_t read_core(const struct memory *memory, uint64_t address, void *to
 	if (size > segment->end - address)
 		size = (size_t)(segment->end - address);
 	return pread(memory->fd, to, size, (off_t)(segment->offset + address - segment->start)) ?:
-		       -1;
+												  -1;
 }
 
 int memory_read(void *memory, uint64_t address, void *to, size_t size)

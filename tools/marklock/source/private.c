@@ -114,6 +114,8 @@ static const char *cause_of(const struct process *process)
 		return "its tables are damaged";
 	case ESRCH:
 		return "it has ended, or called exec";
+	case ENOLINK:
+		return "its threads have no robust futexes, by which to tell them apart";
 	case E2BIG:
 		return "there are too many";
 	default:

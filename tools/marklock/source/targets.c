@@ -79,7 +79,8 @@ static void keep_starts_of_files(struct mappings *mappings)
 		struct mapping mapping = mappings->at[i];
 
 		mappings->at[i].path = NULL;
-		if (!mapping.shared || mapping.offset || (kept && mappings->at[kept - 1].inode == mapping.inode))
+		if (!mapping.shared || mapping.offset ||
+		    (kept && mappings->at[kept - 1].inode == mapping.inode))
 			free(mapping.path);
 		else
 			mappings->at[kept++] = mapping;
@@ -147,8 +148,8 @@ static void try_paths(struct inquiry *inquiry)
 
 static void keep_process(struct targets *targets, struct process *process)
 {
-	targets->processes =
-		array_grow(targets->processes, targets->nr_processes, sizeof(struct process *));
+	targets->processes = array_grow(targets->processes, targets->nr_processes,
+					sizeof(struct process *));
 	targets->processes[targets->nr_processes++] = process;
 }
 

@@ -45,7 +45,8 @@ int fail_no_module(void)
 {
 	remark("the marklock module is not loaded");
 	remark("load it with `sudo modprobe marklock`; programs started after that use it");
-	return fail(STATUS_NO_MODULE, "without it, name a process or a region's file: `marklock who PID|PATH`");
+	return fail(STATUS_NO_MODULE,
+		    "without it, name a process or a region's file: `marklock who PID|PATH`");
 }
 
 int fail_no_privilege(const char *action, const char *alternative)
