@@ -111,6 +111,12 @@ a_cycle_through_a_private_lock_and_a_regions_is_found() {
 		[[[$alice_tid, \"$region\"], [$bob_tid, null]]]"
 }
 
+a_region_out_of_reach_is_no_all_clear() {
+	workload=inward plant lost "$(new_path)"
+	exits 6 marklock deadlocks "$main_pid"
+	grep -q 'left out .* (deleted)' "$tmp/err"
+}
+
 a_cycle_that_does_not_last_is_not_reported() {
 	workload=inward plant brief
 	for _ in {1..5}; do
@@ -119,7 +125,7 @@ a_cycle_that_does_not_last_is_not_reported() {
 }
 
 a_cycle_of_many_threads_is_found() {
-	local count=${RING_THREADS:-1000}
+	local count=1000
 
 	workload=inward plant ring "$count"
 	eventually has_contenders "$count" "$main_pid"
@@ -257,7 +263,7 @@ who_reads_a_core() {
 		exits 0 marklock who --json "$core"
 		shows_the_stopped_workload
 	done
-	refuses 2 'only `marklock who`' marklock deadlocks "$core"
+	refuses 2 'is a core, which only' marklock deadlocks "$core"
 
 	plant_mutexes 2 mutexes
 	dump
@@ -295,7 +301,7 @@ the_report_reads_many_holders_in_one_call() {
 tap_run who_reads_shared_and_static_libraries who_reads_a_stripped_library_that_has_been_deleted \
 	who_reads_a_32_bit_process who_reads_spilled_records_and_the_lock_of_a_class \
 	who_translates_ids_from_another_namespace a_cycle_is_found_and_a_chain_is_clear \
-	a_cycle_through_a_private_lock_and_a_regions_is_found \
+	a_cycle_through_a_private_lock_and_a_regions_is_found a_region_out_of_reach_is_no_all_clear \
 	a_cycle_that_does_not_last_is_not_reported a_cycle_of_many_threads_is_found \
 	cycles_of_mutexes_are_found a_mutex_shows_a_holder_that_has_ended \
 	mutexes_that_stay_with_glibc_are_no_all_clear top_and_stats_take_pids \

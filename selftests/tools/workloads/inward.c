@@ -20,6 +20,7 @@ static const char usage[] =
 	"\n"
 	"idle           uses no lock\n"
 	"mixed REGION   alice holds `a` and wants the region's lock, and bob the other way round\n"
+	"lost REGION    the same, and then it closes its descriptors and deletes the file\n"
 	"ring COUNT     so many threads each hold a lock and want the next\n"
 	"brief          alice and bob want each other's locks, again and again, with a deadline\n"
 	"class          holds the lock of the class `accounts` twice\n"
@@ -89,6 +90,13 @@ static void mixed(void)
 	require(!marklock_region_open(argument, sizeof(marklock_t), &shared.region));
 	shared.word = marklock_region_data(shared.region);
 	cross(plant_lock("a"), shared, enter);
+}
+
+static void lost(void)
+{
+	mixed();
+	closefrom(STDERR_FILENO + 1);
+	require(!unlink(argument));
 }
 
 static void brief(void)
@@ -286,12 +294,15 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } modes[] = {
-	{ "idle", idle },	{ "mixed", mixed },	     { "ring", ring },
-	{ "brief", brief },	{ "class", class },	     { "undumped", undumped },
-	{ "layout", layout },	{ "count", too_many_slots }, { "pointer", pointer },
-	{ "mutexes", mutexes }, { "scribble", scribble },    { "both", both },
-	{ "relock", relock },	{ "orphan", orphan },	     { "shared", shared },
-	{ "crowd", crowd },
+	{ "idle", idle },	  { "mixed", mixed },
+	{ "ring", ring },	  { "brief", brief },
+	{ "class", class },	  { "undumped", undumped },
+	{ "layout", layout },	  { "count", too_many_slots },
+	{ "pointer", pointer },	  { "mutexes", mutexes },
+	{ "scribble", scribble }, { "both", both },
+	{ "relock", relock },	  { "orphan", orphan },
+	{ "shared", shared },	  { "crowd", crowd },
+	{ "lost", lost },
 };
 
 int main(int argc, char **argv)

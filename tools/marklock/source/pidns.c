@@ -128,7 +128,10 @@ static enum evidence evidence(const struct search *search, const struct candidat
 	char command[16];
 
 	if (!wanted->lock->region)
-		return candidate->task.pid == wanted->lock->process ? SAME_MAPPING : NO_EVIDENCE;
+		return candidate->task.pid == wanted->lock->process &&
+				       candidate->task.state != 'Z' ?
+			       SAME_MAPPING :
+			       NO_EVIDENCE;
 	if (process->hidden) {
 		bool same = task_command(candidate->task.tid, command) &&
 			    !strcmp(command, wanted->claim->command);
@@ -223,7 +226,7 @@ void pidns_translate(struct snapshot *snapshot)
 		while (end < search.nr_wanted &&
 		       !by_thread(&search.wanted[first], &search.wanted[end]))
 			end++;
-		if (task && (task->state != 'Z' || search.wanted[first].lock->region))
+		if (task)
 			rename_thread(&search.wanted[first], &search.wanted[end], task);
 		else
 			bury_if_private(&search.wanted[first], &search.wanted[end]);

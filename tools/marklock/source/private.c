@@ -46,10 +46,9 @@ static void find_copies(struct process *process, const struct mappings *mappings
 	for (size_t i = 0; i < mappings->count; i++) {
 		const struct mapping *mapping = &mappings->at[i];
 
-		/* A core does not say which segments begin a file. A read of a device can have effects. */
-		if (process->core || (!mapping->shared && !mapping->offset &&
-				      (strncmp(mapping->path, "/dev/", strlen("/dev/")) != 0 ||
-				       !strncmp(mapping->path, "/dev/shm/", strlen("/dev/shm/")))))
+		/* A core does not say which segments begin a file. */
+		if (process->core ||
+		    (!mapping->shared && !mapping->offset && !mapping_is_of_device(mapping)))
 			try_object(process, mapping);
 	}
 	if (!process->nr_copies)

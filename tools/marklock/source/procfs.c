@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -196,4 +197,9 @@ void mappings_free(struct mappings *mappings)
 		free(mappings->at[i].path);
 	free(mappings->at);
 	*mappings = (struct mappings){};
+}
+
+bool mapping_is_of_device(const struct mapping *mapping)
+{
+	return !fnmatch("/dev/*", mapping->path, 0) && fnmatch("/dev/shm/*", mapping->path, 0);
 }

@@ -45,5 +45,7 @@ pid_t task_live_in(pid_t pid);
  */
 int mappings_read(pid_t tid, struct mappings *mappings);
 void mappings_free(struct mappings *mappings);
+/* Whether @mapping may be of a device, where a read can have effects. */
+bool mapping_is_of_device(const struct mapping *mapping);
 
 #endif /* SOURCE_PROCFS_H */

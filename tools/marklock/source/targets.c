@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <limits.h>
+#include <marklock/domain.h>
 #include <marklock/ioctl.h>
 #include <signal.h>
 #include <string.h>
@@ -146,6 +147,22 @@ static void try_paths(struct inquiry *inquiry)
 	}
 }
 
+/* A region that has neither a descriptor nor a path can still be told by its first bytes. */
+static void note_lost_regions(struct inquiry *inquiry, struct memory *memory)
+{
+	for (size_t i = 0; i < inquiry->mappings.count; i++) {
+		const struct mapping *mapping = &inquiry->mappings.at[i];
+		char magic[sizeof(MARKLOCK_MAGIC)] = "";
+
+		if (!mapping->path || mapping_is_of_device(mapping) ||
+		    memory_read(memory, mapping->start, magic, strlen(MARKLOCK_MAGIC)) ||
+		    strcmp(magic, MARKLOCK_MAGIC) != 0)
+			continue;
+		remark("left out %s: neither a descriptor nor a path leads to it", mapping->path);
+		inquiry->targets->partial = true;
+	}
+}
+
 static void keep_process(struct targets *targets, struct process *process)
 {
 	targets->processes = array_grow(targets->processes, targets->nr_processes,
@@ -201,6 +218,7 @@ static int add_process(struct targets *targets, pid_t pid)
 	keep_starts_of_files(&inquiry.mappings);
 	try_descriptors(&inquiry);
 	try_paths(&inquiry);
+	note_lost_regions(&inquiry, &process->memory);
 	mappings_free(&inquiry.mappings);
 
 	/* The module then stands in for memory that cannot be read. */
