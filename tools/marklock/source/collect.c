@@ -71,6 +71,13 @@ static int add_claim(const struct marklock_claim *found, void *arg)
 	return 0;
 }
 
+static struct survey survey_of_region(const struct targets *targets, size_t index,
+				      struct snapshot *snapshot)
+{
+	return (struct survey){ snapshot, FILE_DOMAINS + (int64_t)index,
+				.region = &targets->regions[index] };
+}
+
 static int64_t domain_of_copy(size_t process, size_t copy)
 {
 	return MEMORY_DOMAINS + (int64_t)(process * MAX_COPIES + copy);
@@ -160,16 +167,19 @@ int collect_snapshot(struct targets *targets, struct snapshot *snapshot, enum co
 		status = module_monitors(snapshot);
 	nr_monitors = snapshot->nr_locks;
 
+	/* Each survey reads the clock anew, so they follow each other closely. */
 	for (size_t i = 0; i < targets->nr_regions; i++) {
-		struct survey survey = { snapshot, FILE_DOMAINS + (int64_t)i,
-					 .region = &targets->regions[i] };
+		struct survey survey = survey_of_region(targets, i, snapshot);
 
 		marklock_survey(survey.region->handle, add_claim, &survey);
-		if (extra == COLLECT_UNRECOVERABLE)
-			marklock_list(survey.region->handle, add_if_unrecoverable, &survey);
 	}
 	for (size_t i = 0; i < targets->nr_processes; i++)
 		add_private(targets, i, snapshot);
+	for (size_t i = 0; extra == COLLECT_UNRECOVERABLE && i < targets->nr_regions; i++) {
+		struct survey survey = survey_of_region(targets, i, snapshot);
+
+		marklock_list(survey.region->handle, add_if_unrecoverable, &survey);
+	}
 	pidns_translate(snapshot);
 	for (size_t i = 0; i < nr_monitors; i++)
 		merge_monitor(targets, snapshot, snapshot->locks[i]);
