@@ -50,6 +50,7 @@ int marklock_init(marklock_t *lock, marklock_class_t *klass)
 		return ml_fail(EINVAL, "init needs a class; a lock with none is all zero");
 
 	domain = me->domain;
+	lock = ml_resolve(domain, lock);
 	class = ml_class_at(domain, klass);
 	if (class == UINT32_MAX)
 		return ml_fail(EXDEV, "the lock at %p and its class are not in the same region",

@@ -11,7 +11,7 @@ int marklock_set(const char *name, const char *value)
 
 	/* The inline paths know nothing of this setting, so it closes them. */
 	if (!err && setting == ML_ALWAYS_INFLATE)
-		ml_views_withdraw();
+		ml_views_withdraw(&ml_private);
 	return err;
 }
 

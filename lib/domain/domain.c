@@ -71,7 +71,7 @@ static u64 part_offset(const struct marklock_format *format, enum part part)
 
 u64 ml_domain_size(const struct marklock_format *format)
 {
-	return part_offset(format, NR_PARTS);
+	return ml_whole_pages(format, part_offset(format, NR_PARTS));
 }
 
 static void *part_at(const struct ml_domain *domain, enum part part)

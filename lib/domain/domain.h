@@ -54,6 +54,8 @@ struct ml_domain {
 	struct marklock_format format;
 	u64 data_offset;  /* of a region, where the header and the tables end; 0 if private */
 	uintptr_t origin; /* the data's address, less its offset */
+	u64 capacity;	  /* the bytes from the data's address on that the process has mapped */
+	u32 nr_mirrors;	  /* further mappings of the data: see ml_resolve() */
 	struct marklock_region *region; /* which begins with the domain; NULL for the private one */
 	const struct ml_backend *backend;
 	bool has_barrier; /* without one there is no bias, and a sleeper looks twice: see arm() */
@@ -94,15 +96,51 @@ struct ml_domain {
 
 extern struct ml_domain ml_private;
 
-/* The domain that the public calls mean by @region. */
+/* The domain that the public calls mean by @region. A mirror's handle leads to its region's. */
 static inline struct ml_domain *ml_region_domain(struct marklock_region *region)
 {
-	return region ? (struct ml_domain *)region : &ml_private;
+	return region ? (struct ml_domain *)((struct ml_domain *)region)->region : &ml_private;
 }
 
 static inline bool ml_data_is_external(const struct ml_domain *domain)
 {
 	return domain->format.flags & MARKLOCK_FORMAT_EXTERNAL;
+}
+
+/* The size of the huge pages that the file was made of, or 1. */
+static inline u64 ml_format_page(const struct marklock_format *format)
+{
+	return 1ULL << ((format->flags & MARKLOCK_FORMAT_PAGE_MASK) >> MARKLOCK_FORMAT_PAGE_SHIFT);
+}
+
+static inline u64 ml_whole_pages(const struct marklock_format *format, u64 size)
+{
+	return (size + ml_format_page(format) - 1) & -ml_format_page(format);
+}
+
+/* A size as the header keeps it. */
+static inline u64 ml_size_seal(u64 size)
+{
+	return (u64)ml_hash(size, 64 - MARKLOCK_SIZE_BITS) << MARKLOCK_SIZE_BITS | size;
+}
+
+/* The size that @sealed gives, if that is sound and above @least. Otherwise @least. */
+static inline u64 ml_size_unseal(u64 sealed, u64 least)
+{
+	u64 size = sealed & ((1ULL << MARKLOCK_SIZE_BITS) - 1);
+
+	return sealed == ml_size_seal(size) && size > least ? size : least;
+}
+
+/* The present size of a region's data. Whatever the header says, the process has that mapped. */
+static inline u64 ml_data_size(const struct ml_domain *domain)
+{
+	u64 capacity = load_relaxed(&domain->capacity), first = domain->format.data_size;
+
+	if (likely(capacity == first))
+		return first;
+	/* Pairs with the compare-and-swap in raise_size(), before which the data got its room. */
+	return min_u64(ml_size_unseal(load_acquire(&domain->header->size), first), capacity);
 }
 
 /* A lock is known to other threads by its offset in the domain. In private that is its address. */
@@ -129,7 +167,7 @@ static inline void *ml_address(const struct ml_domain *domain, u64 offset)
 static inline bool ml_offset_valid(const struct ml_domain *domain, u64 offset)
 {
 	return !domain->region || (offset % sizeof(marklock_t) == 0 &&
-				   offset < domain->data_offset + domain->format.data_size);
+				   offset < domain->data_offset + ml_data_size(domain));
 }
 
 static inline u32 ml_nr_slots(const struct ml_domain *domain)

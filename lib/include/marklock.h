@@ -115,7 +115,8 @@ struct marklock_region_options {
 	 */
 	int (*first_open)(marklock_region_t *region, enum marklock_opening how, void *arg);
 	void *arg;
-	uint64_t reserved[8]; /* for later options; must be zero */
+	size_t max_size; /* up to which the data can grow in place; with @data, that mapping's length */
+	uint64_t reserved[7]; /* for later options; must be zero */
 };
 
 /* Create (0600) or join. */
@@ -123,9 +124,16 @@ int marklock_region_open(const char *path, size_t size, marklock_region_t **regi
 /* A NULL @path makes a region that only forked children share. */
 int marklock_region_open_with(const char *path, const struct marklock_region_options *options,
 			      marklock_region_t **region);
+/* Likewise for the file that @fd has open, such as an empty memfd. @fd stays the caller's. */
+int marklock_region_open_fd(int fd, const struct marklock_region_options *options,
+			    marklock_region_t **region);
 void *marklock_region_data(marklock_region_t *region); /* page-aligned, zero when new */
 size_t marklock_region_size(marklock_region_t *region);
+/* Grow to at least @size, for all users at once. Past max_size: EBUSY unless alone, and it may move. */
+int marklock_region_resize(marklock_region_t *region, size_t size);
 int marklock_region_close(marklock_region_t *region); /* EBUSY while this process holds or waits */
+/* Likewise, but write nothing to the disk. After a reboot the region is then unclean. */
+int marklock_region_close_unsynced(marklock_region_t *region);
 
 /* "module" or "futex"; NULL if the back end that MARKLOCK_BACKEND asks for cannot be had. */
 const char *marklock_backend(void);

@@ -147,7 +147,7 @@ int marklock_inspect(const marklock_t *lock, struct marklock_info *info)
 	if (err)
 		return err;
 
-	offset = ml_offset(range.domain, lock);
+	offset = ml_offset(range.domain, ml_resolve(range.domain, lock));
 	/* Pairs with whatever stored the word, after its holder's record. */
 	*info = (struct marklock_info){ .word = load_acquire(&lock->word),
 					.state = MARKLOCK_MARKED };

@@ -9,10 +9,13 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/fd.h"
+#include "base/memory.h"
 #include "base/proc.h"
 #include "region/filelock.h"
 
@@ -66,6 +69,38 @@ int ml_data_identify(struct marklock_region *region, const void *address)
 			       address);
 	region->data_key = data.key % (ML_BYTE_DATA - 2) + 1;
 	return 0;
+}
+
+/* Check that the @size bytes at @address are mapped, and if /proc tells, are one piece of a file. */
+int ml_data_check_mapped(const void *address, u64 size)
+{
+	uintptr_t start = (uintptr_t)address, lead = start % (uintptr_t)getpagesize();
+	struct ml_mapping first, last;
+	bool mapped = size <= UINTPTR_MAX - start &&
+		      !(msync((void *)(start - lead), (size_t)size + lead, MS_ASYNC) &&
+			errno == ENOMEM);
+
+	if (mapped && ml_mapping_at(ML_OWN_MAPS, start, &first) &&
+	    ml_mapping_at(ML_OWN_MAPS, start + size - 1, &last))
+		mapped = last.shared && last.device == first.device && last.inode == first.inode &&
+			 last.start - last.offset == first.start - first.offset;
+	if (mapped)
+		return 0;
+	return ml_fail(EINVAL, "the program's mapping at %p does not span %llu bytes of one file",
+		       address, size);
+}
+
+/* Check that the file which is mapped at @address has @size bytes from there on. */
+int ml_data_check_backed(const void *address, u64 size)
+{
+	u64 word;
+
+	if (ml_peek((const char *)address + (size - 1) / sizeof(word) * sizeof(word), &word) !=
+	    EFAULT)
+		return 0;
+	return ml_fail(EINVAL,
+		       "the file that is mapped at %p ends before %llu bytes; extend it first",
+		       address, size);
 }
 
 struct rivals {

@@ -71,14 +71,14 @@ static int pin_through(struct marklock_region *region, int fd, u64 pin)
 
 	if (err)
 		return err;
-	page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+	page = mmap(NULL, 1, PROT_NONE, MAP_SHARED | MAP_NORESERVE, fd, 0);
 	if (page == MAP_FAILED)
 		return errno;
 
 	region->process.pin = pin;
 	region->pin_page = page;
 	if (old)
-		munmap(old, 1);
+		munmap(old, region->huge_page ?: 1);
 	return 0;
 }
 
@@ -180,7 +180,7 @@ void ml_filelock_close(struct marklock_region *region)
 		close(fd);
 	}
 	if (page)
-		munmap(page, 1);
+		munmap(page, region->huge_page ?: 1);
 }
 
 /* F_GETLK sees the locks of every description, and F_OFD_GETLK those of every process. */
@@ -259,6 +259,52 @@ int ml_gate_enter(struct marklock_region *region, bool *alone)
 	if (!*alone)
 		ml_gate_leave(region);
 	return err ? refused(err) : 0;
+}
+
+/*
+ * Trade the description for a new one, under the same number, which other threads may be using.
+ * Relatives that shared the old one then show as other users.
+ */
+static bool renew(struct marklock_region *region)
+{
+	u32 forks = load_relaxed(&ml_nr_forks);
+	int fd = open_with_locks(region, region->process.pin);
+	bool renewed;
+
+	if (fd < 0)
+		return false;
+	lseek(fd, (off_t)region->tag, SEEK_SET);
+	renewed = dup3(fd, region->fd, O_CLOEXEC) >= 0;
+	if (renewed)
+		region->forks_when_opened = forks;
+	close(fd);
+	return renewed;
+}
+
+/*
+ * For a user: take the gate, if it is surely the only one. Never waits. A first opener has the gate
+ * already. This may drop the ACTIVE lock. Returns 0 or EBUSY, and either way the gate may be taken.
+ */
+int ml_gate_enter_again(struct marklock_region *region)
+{
+	pid_t pid;
+
+	if (ml_filelock_fd(region) < 0 ||
+	    (ml_forked_since(region->forks_when_opened) && (region->opening || !renew(region))))
+		return ml_fail(
+			EBUSY,
+			"the region cannot grow past its max_size of %llu: its file cannot be opened anew, so it may have other users",
+			region->domain.capacity);
+	/* The first look keeps a caller that cannot succeed out of the way of openers. */
+	if (find(region, F_OFD_GETLK, ML_BYTE_USERS, 1, &pid) != ML_ABSENT ||
+	    lock_byte(region->fd, F_WRLCK, ML_BYTE_GATE) ||
+	    find(region, F_OFD_GETLK, ML_BYTE_USERS, 1, &pid) != ML_ABSENT ||
+	    ml_region_has_strangers(region))
+		return ml_fail(
+			EBUSY,
+			"the region cannot grow past its max_size of %llu while another process has it open",
+			region->domain.capacity);
+	return 0;
 }
 
 void ml_gate_leave(struct marklock_region *region)

@@ -2,7 +2,7 @@
 /*
  * Who uses a region, as the kernel knows it: locks on single bytes of its file, far beyond its end.
  *
- *	GATE		shared while a process joins; exclusive for the first opener
+ *	GATE		shared while a process joins; exclusive for the first opener, and to raise max_size
  *	USERS		shared by each process that has the region open
  *	PINS + number	shared by a process and the children that could not get their own
  *	ACTIVE + number	exclusive for a process that has opened the region or used a lock in it
@@ -41,6 +41,7 @@ enum ml_sighting ml_filelock_find(struct marklock_region *region, u64 byte);
 enum ml_sighting ml_filelock_find_active(struct marklock_region *region, u64 first, u64 count,
 					 pid_t *pid);
 int ml_gate_enter(struct marklock_region *region, bool *alone);
+int ml_gate_enter_again(struct marklock_region *region);
 void ml_gate_give_up(struct marklock_region *region);
 void ml_gate_leave(struct marklock_region *region);
 

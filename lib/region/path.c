@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* From a path to a descriptor of a file that can be a region. */
+/* From a path, or a descriptor of the program's, to a file that can be a region. */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -14,6 +14,7 @@
 #include "region/filelock.h"
 
 #define DEFAULT_MODE 0600
+#define LINK_SIZE    48
 
 /* Their users may be on other machines, or behind a cache, and so not see the same memory. */
 static const struct {
@@ -30,8 +31,8 @@ static const struct {
 
 /* There a mapping holds the very description that was mapped. On overlayfs it holds another. */
 static const u32 pinning[] = {
-	TMPFS_MAGIC,	 RAMFS_MAGIC,	    EXT4_SUPER_MAGIC,
-	XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+	TMPFS_MAGIC,	   RAMFS_MAGIC,	     EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
+	BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, HUGETLBFS_MAGIC,
 };
 
 /* Keep a message such as "cannot @what @path", and return errno. */
@@ -40,6 +41,37 @@ int ml_file_failed(const char *what, const char *path)
 	int err = errno;
 
 	return ml_fail(err, "cannot %s %s: %s", what, path, strerror(err));
+}
+
+static int not_regular(const char *name)
+{
+	return ml_fail(EINVAL, "%s is not a regular file", name);
+}
+
+static const char *link_to(int fd, char link[LINK_SIZE])
+{
+	snprintf(link, LINK_SIZE, ML_PROC_SELF "/fd/%d", fd);
+	return link;
+}
+
+static int open_flags(bool read_only)
+{
+	return O_NONBLOCK | (read_only ? O_RDONLY : O_RDWR);
+}
+
+/* The name of the file, or "". It only serves to open that again, which can fail in any case. */
+void ml_path_absolute(const struct ml_source *source, char path[PATH_MAX])
+{
+	char link[LINK_SIZE];
+	size_t length = 0;
+
+	memset(path, 0, PATH_MAX);
+	if (source->fd >= 0)
+		(void)!readlink(link_to(source->fd, link), path, PATH_MAX - 1);
+	if (source->path && *source->path != '/' && getcwd(path, PATH_MAX - 1))
+		length = strlen(path);
+	if (source->path)
+		snprintf(path + length, PATH_MAX - length, length ? "/%s" : "%s", source->path);
 }
 
 /* id parent major:minor root place options... - type source options */
@@ -92,12 +124,12 @@ static int create_named(const char *path, mode_t mode)
 static bool create_unnamed(const char *directory, const char *path, mode_t mode)
 {
 	int fd = ml_open(directory, O_RDWR | O_TMPFILE, DEFAULT_MODE);
-	char link[48];
+	char link[LINK_SIZE];
 	bool exists;
 
 	if (fd < 0)
 		return false;
-	snprintf(link, sizeof(link), ML_PROC_SELF "/fd/%d", fd);
+	link_to(fd, link);
 	exists = !fchmod(fd, mode) &&
 		 (!linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) || errno == EEXIST);
 	close(fd);
@@ -147,7 +179,7 @@ static int create(const char *path, mode_t mode)
 
 static int open_or_create(const char *path, const struct marklock_region_options *options, int *fd)
 {
-	int flags = O_NONBLOCK | (options->read_only ? O_RDONLY : O_RDWR);
+	int flags = open_flags(options->read_only);
 
 	*fd = path ? ml_open(path, flags, 0) : ml_memfd("marklock");
 	if (path && *fd == -ENOENT && options->size && !options->read_only) {
@@ -161,24 +193,52 @@ static int open_or_create(const char *path, const struct marklock_region_options
 	return *fd < 0 ? ml_file_failed("open", path ?: "a region") : 0;
 }
 
-/* Open the region's file, or one in memory for a NULL @path, and learn where it is. */
-int ml_path_open(struct marklock_region *region, const char *path,
+/*
+ * File locks belong to a description, and other processes may share that of the program's descriptor.
+ * So dup(2) will not do. The new one gets no right that the program's lacks.
+ */
+static int open_anew(const struct ml_source *source, bool read_only, int *fd)
+{
+	int flags = fcntl(source->fd, F_GETFL);
+	char link[LINK_SIZE];
+	struct stat status;
+
+	if (flags < 0 || (flags & O_PATH) || fstat(source->fd, &status))
+		return ml_fail(EBADF, "%s is not an open file", source->name);
+	if (!S_ISREG(status.st_mode))
+		return not_regular(source->name);
+	if ((flags & O_ACCMODE) != O_RDWR && (!read_only || (flags & O_ACCMODE) != O_RDONLY))
+		return ml_fail(EACCES, "%s is not open for reading%s", source->name,
+			       read_only ? "" : " and writing");
+
+	*fd = ml_open(link_to(source->fd, link), open_flags(read_only), 0);
+	if (*fd >= 0)
+		return 0;
+	return ml_fail(*fd == -ENOENT ? EOPNOTSUPP : -*fd,
+		       "cannot open %s anew, which needs /proc and access to the file: %s",
+		       source->name, strerror(-*fd));
+}
+
+/* Open the region's file, and learn where it is. */
+int ml_path_open(struct marklock_region *region, const struct ml_source *source,
 		 const struct marklock_region_options *options)
 {
 	struct statfs file_system = { 0 };
 	struct stat status = { 0 };
-	int fd, err = open_or_create(path, options, &fd);
+	int fd = -1, err;
 	u32 type;
 
+	err = source->fd >= 0 ? open_anew(source, options->read_only, &fd) :
+				open_or_create(source->path, options, &fd);
 	if (err)
 		return err;
 	if (fstat(fd, &status) || fstatfs(fd, &file_system))
-		err = ml_file_failed("open", path ?: "a region");
+		err = ml_file_failed("open", source->name);
 	else if (!S_ISREG(status.st_mode))
-		err = ml_fail(EINVAL, "%s is not a regular file", path);
+		err = not_regular(source->name);
 	type = true_type(&file_system, &status);
 	if (!err && !options->read_only)
-		err = check_file_system(type, path);
+		err = check_file_system(type, source->name);
 	if (err) {
 		close(fd);
 		return err;
@@ -186,6 +246,7 @@ int ml_path_open(struct marklock_region *region, const char *path,
 
 	region->device = status.st_dev;
 	region->inode = status.st_ino;
+	region->huge_page = type == HUGETLBFS_MAGIC ? (size_t)file_system.f_bsize : 0;
 	region->process.place = (struct marklock_place){
 		.inode = status.st_ino,
 		.device = (u32)status.st_dev,
@@ -210,7 +271,7 @@ static int open_if_same(const struct marklock_region *region, const char *path)
 
 	if (stat(path, &status) || !is_the_file(region, &status))
 		return -1;
-	fd = ml_open(path, O_NONBLOCK | (region->domain.read_only ? O_RDONLY : O_RDWR), 0);
+	fd = ml_open(path, open_flags(region->domain.read_only), 0);
 	if (fd < 0 || (!fstat(fd, &status) && is_the_file(region, &status)))
 		return fd;
 	close(fd);
@@ -221,10 +282,9 @@ static int open_if_same(const struct marklock_region *region, const char *path)
 int ml_path_reopen(const struct marklock_region *region)
 {
 	int fd = *region->path ? open_if_same(region, region->path) : -1;
-	char link[48];
+	char link[LINK_SIZE];
 
 	if (fd >= 0 || region->fd < 0)
 		return fd;
-	snprintf(link, sizeof(link), ML_PROC_SELF "/fd/%d", region->fd);
-	return open_if_same(region, link);
+	return open_if_same(region, link_to(region->fd, link));
 }

@@ -5,6 +5,9 @@
  *	NEW --the first opener finishes--> OPEN <--somebody opens or joins-- CLOSED
  *	                                    '--the last active user closes--^
  *
+ * A close that does not sync leaves LEFT instead. That counts as CLOSED for as long as the page cache
+ * vouches for it: in the same file and the same boot. Anywhere else it counts as OPEN.
+ *
  * A forked child is not active until it uses a lock, so one that only execs leaves no trace.
  *
  *	closer				opener, or a child's first thread
@@ -25,7 +28,7 @@ static void sync_all(const struct marklock_region *region, const struct ml_domai
 {
 	size_t lead = (uintptr_t)region->data % (size_t)getpagesize();
 
-	msync((char *)region->data - lead, (size_t)domain->format.data_size + lead, MS_SYNC);
+	msync((char *)region->data - lead, (size_t)ml_data_size(domain) + lead, MS_SYNC);
 	msync(domain->header, (size_t)domain->data_offset, MS_SYNC);
 }
 
@@ -33,8 +36,25 @@ static void sync_all(const struct marklock_region *region, const struct ml_domai
 static void change_phase(struct marklock_header *header, u32 from, u32 to)
 {
 	full_fence();
-	if (load_relaxed(&header->phase) == from && cas32(&header->phase, from, to))
+	if (load_relaxed(&header->phase) != from || !cas32(&header->phase, from, to))
+		return;
+	/* To whoever reads them from the disk, LEFT and OPEN are the same. */
+	if (from != MARKLOCK_PHASE_LEFT && to != MARKLOCK_PHASE_LEFT)
 		msync(header, sizeof(*header), MS_SYNC);
+}
+
+/* This is a full fence. */
+static void reopen(struct marklock_header *header)
+{
+	change_phase(header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+	change_phase(header, MARKLOCK_PHASE_LEFT, MARKLOCK_PHASE_OPEN);
+}
+
+static bool left_unclean(const struct marklock_header *header, const struct marklock_place *here)
+{
+	if (header->phase == MARKLOCK_PHASE_LEFT)
+		return !header->place.boot || !here->boot || ml_place_differs(&header->place, here);
+	return header->phase == MARKLOCK_PHASE_OPEN;
 }
 
 /* Declare the last users' threads dead, and free the slots that they were leaving or claiming. */
@@ -103,7 +123,7 @@ static enum marklock_opening take_over(struct marklock_region *region)
 	const struct marklock_place *here = &region->process.place;
 
 	bury_all(region);
-	if (header->phase == MARKLOCK_PHASE_OPEN)
+	if (left_unclean(header, here))
 		header->owed |= MARKLOCK_OWED_REPAIR;
 	/* In a copy or after a power loss, a word and its record may be of different moments. */
 	if (header->owed && ml_place_differs(&header->place, here))
@@ -112,7 +132,7 @@ static enum marklock_opening take_over(struct marklock_region *region)
 	header->place = *here;
 	header->data_key = region->data_key;
 	header->backend_flags = 0;
-	change_phase(header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+	reopen(header);
 
 	if (header->phase == MARKLOCK_PHASE_NEW)
 		return MARKLOCK_OPEN_NEW;
@@ -124,7 +144,9 @@ int ml_phase_first_open(struct marklock_region *region,
 			const struct marklock_region_options *options)
 {
 	struct marklock_header *header = region->domain.header;
-	int err = check_copy(region) ?: change_backend(&region->domain);
+	int err = check_copy(region)			  ?:
+			  change_backend(&region->domain) ?:
+							    ml_region_fit(region, options, true);
 	enum marklock_opening how;
 
 	if (err)
@@ -157,16 +179,32 @@ int ml_phase_join(struct ml_domain *domain)
 		return ml_fail(
 			EPROTOTYPE,
 			"the region was opened afresh on another back end while this process had closed its descriptors");
-	change_phase(domain->header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+	reopen(domain->header);
 	return 0;
+}
+
+static bool is_occupied(const struct ml_domain *domain, const struct marklock_slot *slot)
+{
+	return (load_acquire(&slot->life) & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_LIVE &&
+	       !ml_thread_gone(domain, slot);
 }
 
 /* Whether some slot has a thread that is not proven gone. */
 bool ml_region_has_threads(const struct ml_domain *domain)
 {
 	ml_for_each_slot(slot, domain) {
-		if ((load_acquire(&slot->life) & MARKLOCK_LIFE_MASK) == MARKLOCK_LIFE_LIVE &&
-		    !ml_thread_gone(domain, slot))
+		if (is_occupied(domain, slot))
+			return true;
+	}
+	return false;
+}
+
+/* Likewise, for a thread of another process. */
+bool ml_region_has_strangers(const struct marklock_region *region)
+{
+	ml_for_each_slot(slot, &region->domain) {
+		if (is_occupied(&region->domain, slot) &&
+		    slot->process.number != region->process.number)
 			return true;
 	}
 	return false;
@@ -181,17 +219,19 @@ static bool others_active(struct marklock_region *region, const struct ml_domain
 }
 
 /*
- * For a process whose threads have all left: if it was the last active user, write the region to
- * the disk and record a clean close. @domain is a mapping of the region's tables.
+ * For a process whose threads have all left: if it was the last active user, record a clean close,
+ * and with @sync write the region to the disk first. @domain is a mapping of the region's tables.
  */
-void ml_phase_close(struct marklock_region *region, const struct ml_domain *domain)
+void ml_phase_close(struct marklock_region *region, const struct ml_domain *domain, bool sync)
 {
 	ml_filelock_set_active(region, false);
 	while (!others_active(region, domain)) {
-		sync_all(region, domain);
-		change_phase(domain->header, MARKLOCK_PHASE_OPEN, MARKLOCK_PHASE_CLOSED);
+		if (sync)
+			sync_all(region, domain);
+		change_phase(domain->header, MARKLOCK_PHASE_OPEN,
+			     sync ? MARKLOCK_PHASE_CLOSED : MARKLOCK_PHASE_LEFT);
 		if (!others_active(region, domain))
 			return;
-		change_phase(domain->header, MARKLOCK_PHASE_CLOSED, MARKLOCK_PHASE_OPEN);
+		reopen(domain->header);
 	}
 }

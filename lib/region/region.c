@@ -20,6 +20,18 @@ static pthread_cond_t open_finished = PTHREAD_COND_INITIALIZER;
  */
 static struct marklock_region *regions;
 
+enum closing {
+	CLOSE_FAILED, /* the open did not finish */
+	CLOSE_SYNCED,
+	CLOSE_UNSYNCED,
+};
+
+/* The region whose handle is @handle, or of which that is a mirror. */
+static struct marklock_region *region_of(const struct marklock_region *handle)
+{
+	return handle->domain.region;
+}
+
 static size_t region_size(const char *path)
 {
 	return sizeof(struct marklock_region) + strlen(path) + 1;
@@ -27,7 +39,7 @@ static size_t region_size(const char *path)
 
 static void region_destroy(struct ml_domain *domain)
 {
-	struct marklock_region *region = domain->region, **link = &regions;
+	struct marklock_region *region = (struct marklock_region *)domain, **link = &regions;
 
 	while (*link != region)
 		link = &(*link)->next;
@@ -66,18 +78,12 @@ static bool region_list(struct marklock_region *region)
 }
 
 /* A listed region that the caller is opening, or NULL if there is no memory. */
-static struct marklock_region *region_new(const char *path, bool read_only)
+static struct marklock_region *region_new(const struct ml_source *source, bool read_only)
 {
 	struct marklock_region *region;
-	char absolute[PATH_MAX] = "";
-	size_t length = 0;
+	char absolute[PATH_MAX];
 
-	/* It only serves to open the file again, which can fail in any case. */
-	if (path && *path != '/' && getcwd(absolute, sizeof(absolute) - 1))
-		length = strlen(absolute);
-	if (path)
-		snprintf(absolute + length, sizeof(absolute) - length, length ? "/%s" : "%s", path);
-
+	ml_path_absolute(source, absolute);
 	region = ml_pages_alloc(region_size(absolute));
 	if (!region)
 		return NULL;
@@ -87,6 +93,7 @@ static struct marklock_region *region_new(const char *path, bool read_only)
 			    .references = 1,
 			    .recovers_from_death = true,
 			    .read_only = read_only },
+		.resizing = PTHREAD_MUTEX_INITIALIZER,
 		.fd = -1,
 		.opening = true,
 		.opener = pthread_self(),
@@ -123,7 +130,7 @@ static void region_release(struct marklock_region *region)
 }
 
 /* Close an idle region for the last time. Under regions_lock, which this drops for a while. */
-static void region_close(struct marklock_region *region, bool cleanly)
+static void region_close(struct marklock_region *region, enum closing how)
 {
 	struct ml_domain *domain = &region->domain, alias = *domain;
 	bool has_members;
@@ -140,26 +147,46 @@ static void region_close(struct marklock_region *region, bool cleanly)
 	pthread_mutex_unlock(&ml_threads_lock);
 
 	pthread_mutex_unlock(&regions_lock);
-	if (cleanly && !domain->read_only)
-		ml_phase_close(region, &alias);
-	if (!cleanly)
+	if (how == CLOSE_FAILED)
 		ml_gate_give_up(region);
+	else if (!domain->read_only)
+		ml_phase_close(region, &alias, how == CLOSE_SYNCED);
 	if (alias.header != domain->header)
 		munmap(alias.header, (size_t)alias.data_offset);
 	pthread_mutex_lock(&regions_lock);
 	region_release(region);
 }
 
-/* Undo one open. Returns EBUSY if a thread of the process holds or waits for a lock there. */
-static int region_put(struct marklock_region *region, bool cleanly)
+/* Undo one open, whatever the process holds. A mirror counts as one open of its region. */
+static void region_drop(struct marklock_region *handle, enum closing how)
 {
+	struct marklock_region *region = region_of(handle);
+
+	if (handle != region) {
+		if (--handle->opens)
+			return;
+		ml_ranges_remove_mirror(&region->domain, handle->data);
+		region_release(handle);
+	}
+	if (!--region->opens)
+		region_close(region, how);
+}
+
+/* Undo one open. Returns EBUSY if a thread of the process holds or waits for a lock there. */
+static int region_put(struct marklock_region *handle, enum closing how)
+{
+	struct marklock_region *region = region_of(handle);
 	int err;
 
+	/* The mirrors' locks are used at this address. */
+	if (handle == region && region->opens <= region->domain.nr_mirrors + 1 &&
+	    region->domain.nr_mirrors)
+		return ml_fail(EBUSY, "the region is open over a second mapping; close that first");
 	pthread_mutex_lock(&ml_threads_lock);
 	err = ml_domain_check_idle(&region->domain);
 	pthread_mutex_unlock(&ml_threads_lock);
-	if (!err && !--region->opens)
-		region_close(region, cleanly);
+	if (!err)
+		region_drop(handle, how);
 	return err;
 }
 
@@ -191,7 +218,7 @@ static int region_start(struct marklock_region *region, const char *path,
 	}
 	region->opening = false;
 	/* This close fails only if the callback has left another thread with a lock. */
-	if ((!err || region_put(region, false)) && alone)
+	if ((!err || region_put(region, CLOSE_FAILED)) && alone)
 		ml_gate_leave(region);
 	return err;
 }
@@ -216,18 +243,84 @@ static struct marklock_region *find_same(const struct marklock_region *region)
 	return other;
 }
 
-/* A thread has one identity in a file, so a second open gives the first handle. */
-static int region_open(const char *path, const struct marklock_region_options *options,
+/* The mirror that @region has at @data, or NULL. */
+static struct marklock_region *find_mirror(const struct marklock_region *region, const void *data)
+{
+	struct marklock_region *other;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	for (other = regions; other; other = other->next) {
+		if (region_of(other) == region && other->opens && other->data == data)
+			break;
+	}
+	pthread_mutex_unlock(&ml_threads_lock);
+	return other;
+}
+
+/* Open @region, which the process has open, over a further mapping of its data. */
+static int mirror_open(struct marklock_region *region, const char *name, void *data,
 		       marklock_region_t **result)
 {
-	struct marklock_region *region = region_new(path, options->read_only), *same = NULL;
-	int err = region ? ml_path_open(region, path, options) : ml_no_memory();
+	struct marklock_region *mirror = region_new(&(struct ml_source){ .fd = -1 }, true);
+	int err = mirror ? ml_data_identify(mirror, data) : ml_no_memory();
+
+	if (!err && mirror->data_key && region->data_key && mirror->data_key != region->data_key)
+		err = ml_fail(EINVAL, "%s is open over other data than that at %p", name, data);
+	/* The holder of this lock may be waiting for the disk, and is about to change the capacity. */
+	if (!err && pthread_mutex_trylock(&region->resizing))
+		err = ml_fail(EBUSY, "%s is growing past its max_size", name);
+	else if (!err) {
+		err = ml_data_check_mapped(data, region->domain.capacity) ?:
+			      ml_ranges_add_mirror(&region->domain, data);
+		pthread_mutex_unlock(&region->resizing);
+	}
+	if (err) {
+		if (mirror)
+			region_release(mirror);
+		return err;
+	}
+
+	mirror->domain.region = region;
+	mirror->domain.format = region->domain.format;
+	mirror->data = data;
+	mirror->opens = 1;
+	region->opens++;
+	mirror->opening = false;
+	*result = mirror;
+	return 0;
+}
+
+/* A thread has one identity in a file, so a second open gives the first handle, or a mirror of it. */
+static int region_open_again(struct marklock_region *region, const char *name,
+			     const struct marklock_region_options *options,
+			     marklock_region_t **result)
+{
+	int err = ml_file_matches(region, name, options);
+	struct marklock_region *handle;
+
+	if (err)
+		return err;
+	if (options->data && !region->data)
+		return ml_fail(EEXIST, "%s is open without its data already", name);
+	handle = options->data ? find_mirror(region, options->data) : region;
+	if (!handle)
+		return mirror_open(region, name, options->data, result);
+	handle->opens++;
+	*result = handle;
+	return 0;
+}
+
+static int region_open(const struct ml_source *source,
+		       const struct marklock_region_options *options, marklock_region_t **result)
+{
+	struct marklock_region *region = region_new(source, options->read_only), *same = NULL;
+	int err = region ? ml_path_open(region, source, options) : ml_no_memory();
 
 	while (!err && (same = find_same(region)) && opening_elsewhere(same))
 		pthread_cond_wait(&open_finished, &regions_lock);
 	if (!err && !same) {
 		region->chosen = true;
-		err = region_start(region, path ?: "the region", options);
+		err = region_start(region, source->name, options);
 		pthread_cond_broadcast(&open_finished);
 		*result = err ? NULL : region;
 		return err;
@@ -235,15 +328,36 @@ static int region_open(const char *path, const struct marklock_region_options *o
 
 	if (region)
 		region_release(region);
-	if (!err)
-		err = ml_file_matches(same, path, options);
-	if (!err && options->data && options->data != same->data)
-		err = ml_fail(EEXIST, "%s is open over another mapping already", path);
-	if (!err) {
-		same->opens++;
-		*result = same;
-	}
-	return err;
+	return err ?: region_open_again(same, source->name, options, result);
+}
+
+/* Whether a forked child lacks the thread that was opening or closing @region. */
+static bool left_behind(const struct marklock_region *region)
+{
+	return !region->opens || opening_elsewhere(region);
+}
+
+static void region_forget(struct marklock_region *region)
+{
+	region->opens = 0;
+	region->domain.closed = true;
+	ml_filelock_close(region);
+	ml_file_unmap_data(region);
+	region_destroy(&region->domain);
+}
+
+static void region_forked(struct marklock_region *region)
+{
+	struct ml_domain *domain = &region->domain;
+
+	region->opening = false;
+	region->resizing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	/* Another thread may have been moving the data. */
+	domain->origin = (uintptr_t)region->data - (uintptr_t)domain->data_offset;
+	domain->references = 1;
+	domain->nr_mirrors = 0;
+	ml_filelock_forked(region);
+	ml_ranges_add(domain, region->data);
 }
 
 /* A child has no thread to finish an open or a close that another had begun, and no members. */
@@ -256,25 +370,25 @@ static void regions_forked(void)
 	ml_process_forked();
 	ml_ranges_forget();
 
+	for (region = regions; region; region = region->next) {
+		if (left_behind(region_of(region)))
+			region->opens = 0;
+	}
 	for (region = regions; region; region = next) {
 		next = region->next;
-		region->domain.references = 1;
-		if (!region->opens || opening_elsewhere(region)) {
-			region->opens = 0;
-			region->domain.closed = true;
-			ml_filelock_close(region);
-			ml_file_unmap_data(region);
-			region_destroy(&region->domain);
-			continue;
-		}
-		region->opening = false;
-		ml_filelock_forked(region);
-		ml_ranges_add(&region->domain, region->data);
+		if (left_behind(region))
+			region_forget(region);
+		else if (region_of(region) == region)
+			region_forked(region);
+	}
+	for (region = regions; region; region = region->next) {
+		if (region_of(region) != region)
+			ml_ranges_add_mirror(&region_of(region)->domain, region->data);
 	}
 }
 
-int marklock_region_open_with(const char *path, const struct marklock_region_options *options,
-			      marklock_region_t **region)
+static int open_source(const struct ml_source *source,
+		       const struct marklock_region_options *options, marklock_region_t **region)
 {
 	int err;
 	ML_SAVE_ERRNO_NO_CANCEL;
@@ -290,9 +404,38 @@ int marklock_region_open_with(const char *path, const struct marklock_region_opt
 	ml_fork_notice();
 	store_relaxed(&ml_regions_forked, regions_forked);
 	pthread_mutex_lock(&regions_lock);
-	err = region_open(path, options, region);
+	err = region_open(source, options, region);
 	pthread_mutex_unlock(&regions_lock);
+	if (err)
+		return err;
+
+	err = ml_region_fit(region_of(*region), options, false);
+	if (err) {
+		pthread_mutex_lock(&regions_lock);
+		region_drop(*region, CLOSE_SYNCED);
+		pthread_mutex_unlock(&regions_lock);
+		*region = NULL;
+	}
 	return err;
+}
+
+int marklock_region_open_with(const char *path, const struct marklock_region_options *options,
+			      marklock_region_t **region)
+{
+	return open_source(&(struct ml_source){ path, -1, path ?: "the region" }, options, region);
+}
+
+int marklock_region_open_fd(int fd, const struct marklock_region_options *options,
+			    marklock_region_t **region)
+{
+	char name[24];
+
+	if (region)
+		*region = NULL;
+	if (fd < 0)
+		return ml_fail(EBADF, "%d is not a descriptor", fd);
+	snprintf(name, sizeof(name), "descriptor %d", fd);
+	return open_source(&(struct ml_source){ NULL, fd, name }, options, region);
 }
 
 int marklock_region_open(const char *path, size_t size, marklock_region_t **region)
@@ -303,29 +446,53 @@ int marklock_region_open(const char *path, size_t size, marklock_region_t **regi
 					 region);
 }
 
-static bool is_open(const struct marklock_region *region)
+/* Under regions_lock. One that the caller is opening counts only @in_callback. */
+static int check_open(const struct marklock_region *region, bool in_callback)
 {
 	const struct marklock_region *listed;
+	bool open;
 
 	pthread_mutex_lock(&ml_threads_lock);
 	for (listed = regions; listed && listed != region;)
 		listed = listed->next;
-	listed = listed && listed->opens && !listed->opening ? listed : NULL;
+	open = listed && listed->opens &&
+	       (in_callback ? !opening_elsewhere(listed) : !listed->opening);
 	pthread_mutex_unlock(&ml_threads_lock);
-	return listed;
+	return open ? 0 : ml_fail(EINVAL, "the region is not open");
 }
 
-int marklock_region_close(marklock_region_t *region)
+static int close_as(marklock_region_t *region, enum closing how)
 {
 	int err;
 	ML_SAVE_ERRNO_NO_CANCEL;
 
 	ml_fork_notice();
 	pthread_mutex_lock(&regions_lock);
-	err = is_open(region) ? region_put(region, true) :
-				ml_fail(EINVAL, "the region is not open");
+	err = check_open(region, false) ?: region_put(region, how);
 	pthread_mutex_unlock(&regions_lock);
 	return err;
+}
+
+int marklock_region_close(marklock_region_t *region)
+{
+	return close_as(region, CLOSE_SYNCED);
+}
+
+int marklock_region_close_unsynced(marklock_region_t *region)
+{
+	return close_as(region, CLOSE_UNSYNCED);
+}
+
+int marklock_region_resize(marklock_region_t *region, size_t size)
+{
+	int err;
+	ML_SAVE_ERRNO_NO_CANCEL;
+
+	ml_fork_notice();
+	pthread_mutex_lock(&regions_lock);
+	err = check_open(region, true);
+	pthread_mutex_unlock(&regions_lock);
+	return err ?: ml_region_resize(region_of(region), size);
 }
 
 void *marklock_region_data(marklock_region_t *region)
@@ -335,5 +502,5 @@ void *marklock_region_data(marklock_region_t *region)
 
 size_t marklock_region_size(marklock_region_t *region)
 {
-	return region ? (size_t)region->domain.format.data_size : 0;
+	return region ? (size_t)ml_data_size(ml_region_domain(region)) : 0;
 }

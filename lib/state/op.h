@@ -68,8 +68,10 @@ static inline int ml_op_begin(struct ml_op *op, const void *lock)
 
 	*op = (struct ml_op){ .lock = (marklock_t *)lock };
 	err = ml_member_at(lock, &op->me);
-	if (likely(!err))
-		op->offset = ml_offset(op->me->domain, lock);
+	if (likely(!err)) {
+		op->lock = ml_resolve(op->me->domain, lock);
+		op->offset = ml_offset(op->me->domain, op->lock);
+	}
 	return err;
 }
 

@@ -210,6 +210,21 @@ int ml_domain_check_idle(const struct ml_domain *domain)
 	return 0;
 }
 
+/* The data of an idle region has moved. A slot with no hold means the same by either address. */
+void ml_domain_set_origin(struct ml_domain *domain, uintptr_t origin)
+{
+	struct ml_thread *thread;
+	u32 cursor = 0;
+
+	domain->origin = origin;
+	while ((thread = ml_thread_next(&cursor))) {
+		const struct ml_member *member = member_in(thread, domain);
+
+		if (member)
+			store_relaxed(&member->slot->origin, origin);
+	}
+}
+
 /* Close an idle region, and leave it. Returns whether other threads are still its members. */
 bool ml_domain_close(struct ml_domain *domain)
 {

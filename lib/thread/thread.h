@@ -48,6 +48,7 @@ struct ml_range {
 	uintptr_t start;
 	uintptr_t end;
 	struct ml_domain *domain;
+	uintptr_t shift; /* from a mirror, which is a further mapping of the data, to the first */
 };
 
 /* thread.c; the last two under ml_threads_lock */
@@ -64,6 +65,7 @@ void ml_members_forget(struct ml_thread *thread);
 int ml_domain_check_idle(const struct ml_domain *domain);
 bool ml_domain_close(struct ml_domain *domain);
 void ml_domain_evict(struct ml_domain *domain, const struct ml_domain *alias);
+void ml_domain_set_origin(struct ml_domain *domain, uintptr_t origin);
 void ml_domain_put(struct ml_domain *domain);
 
 /* slot.c; under ml_threads_lock */
@@ -80,8 +82,12 @@ void ml_thread_dealloc(struct ml_thread *thread);
 extern u32 ml_ranges_version;
 
 u32 ml_range_find(const void *address, struct ml_range *range);
+const void *ml_range_resolve(const void *address);
 int ml_ranges_add(struct ml_domain *domain, const void *data);
+int ml_ranges_add_mirror(struct ml_domain *domain, const void *mirror);
+int ml_ranges_replace(struct ml_domain *domain, const void *data, u64 capacity);
 void ml_ranges_remove(const struct ml_domain *domain);
+void ml_ranges_remove_mirror(struct ml_domain *domain, const void *mirror);
 void ml_ranges_forget(void);
 
 /* view.c */
@@ -89,7 +95,7 @@ int ml_view_switch(const void *address, struct ml_member **member);
 void ml_view_adopt(struct ml_thread *thread);
 void ml_view_suspend(void);
 void ml_views_forget(struct ml_thread *thread, const struct ml_member *member);
-void ml_views_withdraw(void);
+void ml_views_withdraw(const struct ml_domain *loser);
 
 static inline const struct ml_view *ml_view(void)
 {
@@ -108,6 +114,13 @@ static inline int ml_member_at(const void *address, struct ml_member **member)
 		return ml_view_switch(address, member);
 	*member = view->member;
 	return 0;
+}
+
+/* Records and queues know a lock of @domain only by its address in the first mapping. */
+static inline marklock_t *ml_resolve(const struct ml_domain *domain, const void *lock)
+{
+	return (marklock_t *)(unlikely(load_relaxed(&domain->nr_mirrors)) ? ml_range_resolve(lock) :
+									    lock);
 }
 
 /* The slot that follows @member's in its thread's robust chain, or NULL. */

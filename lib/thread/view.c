@@ -50,6 +50,20 @@ static void view_use(struct ml_view *view)
 		make_current(view);
 }
 
+static inline bool use_cached(const void *address, struct ml_member **member)
+{
+	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
+		struct ml_view *view = &ml_self->views[i];
+
+		if (marklock_in_view(&view->fast, address)) {
+			view_use(view);
+			*member = view->member;
+			return true;
+		}
+	}
+	return false;
+}
+
 /* Find the caller's member of the domain of @address, and open the inline paths there. */
 int ml_view_switch(const void *address, struct ml_member **member)
 {
@@ -58,20 +72,20 @@ int ml_view_switch(const void *address, struct ml_member **member)
 	int err;
 
 	ml_fork_notice();
-	for (u32 i = 0; ml_self && i < ML_VIEWS; i++) {
-		struct ml_view *view = &ml_self->views[i];
-
-		if (marklock_in_view(&view->fast, address)) {
-			view_use(view);
-			*member = view->member;
-			return 0;
-		}
-	}
+	if (use_cached(address, member))
+		return 0;
 
 	if (!address || (uintptr_t)address % sizeof(marklock_t))
 		return ml_fail(EINVAL, "%p is not the 8-aligned address of a lock", address);
 
 	version = ml_range_find(address, &range);
+	/* A mirror is in no view, so the inline paths never make a record with its address. */
+	if (unlikely(range.shift)) {
+		address = ml_range_resolve(address);
+		if (use_cached(address, member))
+			return 0;
+		version = ml_range_find(address, &range);
+	}
 	err = ml_member_of(range.domain, member);
 	if (!err)
 		view_use(view_fill(*member, &range, version));
@@ -106,8 +120,8 @@ void ml_views_forget(struct ml_thread *thread, const struct ml_member *member)
 }
 
 /*
- * An idle key lets the inline enter skip the view, and a region may now have its address. Those in
- * a region's slots go with the region: see ml_file_detach_tables().
+ * An idle key lets the inline enter skip the view, and another domain may now have its address.
+ * Those in a closed region's slots go with the region: see ml_file_detach_tables().
  */
 static void clear_idle_keys(struct marklock_slot *slot)
 {
@@ -119,8 +133,8 @@ static void clear_idle_keys(struct marklock_slot *slot)
 	}
 }
 
-/* Make every thread look its addresses up again. */
-void ml_views_withdraw(void)
+/* Make every thread look its addresses up again. The idle keys of @loser, unless NULL, go too. */
+void ml_views_withdraw(const struct ml_domain *loser)
 {
 	struct ml_thread *thread;
 	u32 cursor = 0;
@@ -131,7 +145,10 @@ void ml_views_withdraw(void)
 	while ((thread = ml_thread_next(&cursor))) {
 		for (u32 i = 0; i < ML_VIEWS; i++)
 			store_relaxed(&thread->views[i].fast.words, 0);
-		clear_idle_keys(thread->private.slot);
+		for (struct ml_member *m = &thread->private; loser && m; m = m->next) {
+			if (m->domain == loser)
+				clear_idle_keys(m->slot);
+		}
 	}
 	pthread_mutex_unlock(&ml_threads_lock);
 }

@@ -222,4 +222,14 @@ TEST_F(abis, a_dead_holders_slot_is_reused)
 	EXPECT_EQ(EOWNERDEAD, call(&self->joiner, PEER_ENTER));
 }
 
+TEST_F(abis, one_grows_the_region_for_both)
+{
+	ASSERT_EQ(0, call(&self->joiner, PEER_GROW));
+	EXPECT_EQ(PEER_MAX_SIZE, call(&self->maker, PEER_SIZE));
+	ASSERT_EQ(0, call(&self->maker, PEER_TRY_LAST));
+	EXPECT_EQ(EBUSY, call(&self->joiner, PEER_TRY_LAST));
+	kill_peer(&self->maker);
+	EXPECT_EQ(EOWNERDEAD, call(&self->joiner, PEER_TRY_LAST));
+}
+
 TEST_HARNESS_MAIN

@@ -55,7 +55,7 @@ TEST_F(setup, a_closer_sees_the_new_user_or_shows_it_the_phase)
 	TRACE((store_relaxed(&data, 1), !ml_phase_join(self->domain)));
 	EXPECT_LE(FULL, order_to_next(STORE(data), LOAD(header->phase)));
 
-	TRACE_CALLS(ml_phase_close(self->region, self->domain));
+	TRACE_CALLS(ml_phase_close(self->region, self->domain, true));
 	EXPECT_LE(FULL, order_to_next(STORE(header->phase), LOAD(header->nr_slots)));
 }
 

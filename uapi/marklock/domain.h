@@ -13,7 +13,7 @@
  *  __u64 queued[max_threads / 64 + 1][MARKLOCK_BUCKETS] a bit for each blocked slot
  *  struct marklock_slot slots[max_threads + 1]          slot 0 is not used
  *  struct marklock_record spill[]                       spill_levels levels, each 4x the last
- *  the region's data
+ *  the region's data, and a hole up to its greatest size
  */
 #ifndef MARKLOCK_DOMAIN_H
 #define MARKLOCK_DOMAIN_H
@@ -30,14 +30,20 @@
 #define MARKLOCK_HINT_BITS	10
 
 /* The data is in a mapping of the program's own, and not in this file. */
-#define MARKLOCK_FORMAT_EXTERNAL 1U
+#define MARKLOCK_FORMAT_EXTERNAL   1U
+/* On hugetlbfs, the log2 of the page size. The tables and the file end on a multiple of that. */
+#define MARKLOCK_FORMAT_PAGE_SHIFT 8
+#define MARKLOCK_FORMAT_PAGE_MASK  (0x1fU << MARKLOCK_FORMAT_PAGE_SHIFT)
+
+/* A size that can change has so many bits. A hash of them fills the rest, and so shows damage. */
+#define MARKLOCK_SIZE_BITS 47
 
 /* What never changes once a region has been made. */
 struct marklock_format {
 	char magic[8];
 	__u32 version;
 	__u32 flags;
-	__aligned_u64 data_size;
+	__aligned_u64 data_size; /* at first */
 	__u32 max_threads;
 	__u32 max_classes;
 	__u32 max_names;
@@ -52,6 +58,7 @@ enum marklock_phase {
 	MARKLOCK_PHASE_NEW = 0x2077656e,    /* "new ": no first opener has finished yet */
 	MARKLOCK_PHASE_OPEN = 0x6e65706f,   /* "open": in use, or left so by a crash */
 	MARKLOCK_PHASE_CLOSED = 0x74756873, /* "shut" */
+	MARKLOCK_PHASE_LEFT = 0x7466656c,   /* "left": closed, but not written to the disk */
 };
 
 /* What the next first-open callback has to see to. */
@@ -113,8 +120,11 @@ struct marklock_header {
 	__aligned_u64 data_key;	     /* tells the program's own mapping from others, or 0 */
 	struct marklock_place place; /* at the last first open */
 	__u32 nr_departures;	     /* counts the changes of the file's length */
-	/* Zero, like the rest of the part: room for the size of grown data. */
-	__u32 reserved[67];
+	__u32 reserved0;
+	/* Of the data. Both only rise, and 0 stands for format.data_size. */
+	__aligned_u64 size;
+	__aligned_u64 max_size; /* which every user maps; so only a sole user changes it */
+	__u32 reserved[62];	/* zero, like the rest of the part */
 
 	struct marklock_bucket buckets[MARKLOCK_BUCKETS];
 };

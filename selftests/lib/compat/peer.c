@@ -63,6 +63,13 @@ static int64_t answer(marklock_region_t *region, enum peer_request request)
 	case PEER_COUNT:
 		count(data);
 		return 0;
+	case PEER_SIZE:
+		return (int64_t)marklock_region_size(region);
+	case PEER_GROW:
+		return marklock_region_resize(region, PEER_MAX_SIZE);
+	case PEER_TRY_LAST:
+		return marklock_try_enter(&data->lock +
+					  marklock_region_size(region) / sizeof(marklock_t) - 1);
 	case PEER_CLOSE:
 		return marklock_region_close(region);
 	}
@@ -71,10 +78,12 @@ static int64_t answer(marklock_region_t *region, enum peer_request request)
 
 int main(int argc, char **argv)
 {
+	const struct marklock_region_options options = { .size = sizeof(struct peer_data),
+							 .max_size = PEER_MAX_SIZE };
 	marklock_region_t *region;
 	uint8_t request;
 
-	require(argc == 2 && !marklock_region_open(argv[1], sizeof(struct peer_data), &region));
+	require(argc == 2 && !marklock_region_open_with(argv[1], &options, &region));
 
 	while (read(STDIN_FILENO, &request, 1) == 1) {
 		int64_t result = answer(region, request);

@@ -8,7 +8,8 @@
 
 #include <marklock.h>
 
-#define PEER_ROUNDS 20000
+#define PEER_ROUNDS   20000
+#define PEER_MAX_SIZE (1U << 20)
 
 /* The region's data. */
 struct peer_data {
@@ -33,8 +34,11 @@ enum peer_request {
 	PEER_NOTIFY,
 	PEER_COND_WAIT,
 	PEER_COND_NOTIFY,
-	PEER_COUNT, /* wait for a second peer, then add one under the lock, PEER_ROUNDS times */
-	PEER_CLOSE, /* the region, and end */
+	PEER_COUNT,    /* wait for a second peer, then add one under the lock, PEER_ROUNDS times */
+	PEER_SIZE,     /* of the data */
+	PEER_GROW,     /* to PEER_MAX_SIZE */
+	PEER_TRY_LAST, /* to enter the lock at the data's end */
+	PEER_CLOSE,    /* the region, and end */
 };
 
 #endif /* SELFTESTS_PEER_H */
