@@ -154,7 +154,7 @@ int marklock_move(marklock_t *from, marklock_t *to)
 
 	if (!err)
 		err = begin_move(&op, &move, to);
-	if (err || from == to)
+	if (err || move.from == move.to)
 		return err;
 
 	/* Any record for the new place is of a lock that was freed there while it was held. */
@@ -182,7 +182,7 @@ int marklock_cond_move(marklock_cond_t *from, marklock_cond_t *to)
 
 	if (!err)
 		err = begin_move(&op, &move, to);
-	if (!err && from != to)
+	if (!err && move.from != move.to)
 		move_queues(op.me, &move);
 	return err;
 }

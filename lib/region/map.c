@@ -78,6 +78,11 @@ int ml_map_region(struct marklock_region *region, const char *path, void *data, 
 		return ml_file_failed("map", path);
 	ml_domain_place(domain, tables);
 
+	if (region->huge_page && !domain->read_only) {
+		region->spare_tables = ml_map_part(region, 0, domain->data_offset, 0);
+		if (!region->spare_tables)
+			return ml_file_failed("map", path);
+	}
 	if (!ml_data_is_external(domain)) {
 		data = ml_map_part(region, domain->data_offset, domain->capacity,
 				   size ?: ml_data_size(domain));
@@ -90,13 +95,19 @@ int ml_map_region(struct marklock_region *region, const char *path, void *data, 
 	return 0;
 }
 
-/* A second mapping of the tables, or NULL. mremap(2) needs no descriptor, but refuses huge pages. */
+static void *take_spare_tables(struct marklock_region *region)
+{
+	/* A forked child must not unmap them again. */
+	return __atomic_exchange_n(&region->spare_tables, NULL, __ATOMIC_RELAXED);
+}
+
+/* A second mapping of the tables, or NULL. It needs no descriptor. mremap(2) refuses huge pages. */
 static void *map_tables_again(const struct ml_domain *domain)
 {
 	void *tables;
 
 	if (domain->region->huge_page)
-		return ml_map_part(domain->region, 0, domain->data_offset, 0);
+		return take_spare_tables(domain->region);
 	tables = mremap(domain->header, 0, (size_t)domain->data_offset, MREMAP_MAYMOVE);
 	return tables == MAP_FAILED ? NULL : tables;
 }
@@ -121,10 +132,13 @@ void ml_file_detach_tables(struct ml_domain *domain, struct ml_domain *alias)
 		munmap(blank, size);
 }
 
+/* Unmap all but the tables that the region's members use. */
 void ml_file_unmap_data(struct marklock_region *region)
 {
-	void *data = region->data;
+	void *data = region->data, *spare = take_spare_tables(region);
 
+	if (spare)
+		ml_unmap_part(region, spare, region->domain.data_offset);
 	/* A forked child must not unmap it again. */
 	store_relaxed(&region->data, NULL);
 	if (data && !ml_data_is_external(&region->domain))

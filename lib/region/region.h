@@ -15,7 +15,8 @@
 struct marklock_region {
 	struct ml_domain domain; /* first: see ml_region_domain() */
 	void *data;
-	u64 data_key; /* of the program's own mapping, or 0 */
+	void *spare_tables; /* on hugetlbfs, a second mapping for ml_file_detach_tables() */
+	u64 data_key;	    /* of the program's own mapping, or 0 */
 	dev_t device;
 	ino_t inode;
 	size_t huge_page;		 /* the size of a page on hugetlbfs; elsewhere 0 */

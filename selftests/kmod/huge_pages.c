@@ -48,6 +48,15 @@ static marklock_t *last_lock(void)
 	       marklock_region_size(region) / sizeof(marklock_t) - 1;
 }
 
+static void set_up(void)
+{
+	private_mounts();
+	require(!mkdir(MOUNT, 0700) && !mount("none", MOUNT, "hugetlbfs", 0, "pagesize=2M"));
+	set_pool(PAGES);
+	/* The last case's mount may still be going away. */
+	AWAIT(free_pages() == PAGES);
+}
+
 FIXTURE(huge){};
 
 FIXTURE_VARIANT(huge)
@@ -61,11 +70,7 @@ FIXTURE_VARIANT_ADD(huge, futex){ "futex" };
 FIXTURE_SETUP(huge)
 {
 	require(!setenv("MARKLOCK_BACKEND", variant->backend, true));
-	private_mounts();
-	require(!mkdir(MOUNT, 0700) && !mount("none", MOUNT, "hugetlbfs", 0, "pagesize=2M"));
-	set_pool(PAGES);
-	/* The last case's mount may still be going away. */
-	AWAIT(free_pages() == PAGES);
+	set_up();
 }
 
 FIXTURE_TEARDOWN(huge)
@@ -123,10 +128,13 @@ TEST_F(huge, a_move_and_a_close_give_every_page_back)
 	ASSERT_EQ(0, marklock_region_resize(region, PAGE + 8));
 	ASSERT_EQ(0, actor_call(thread, touch, last_lock()));
 
+	/* The close has an idle member to deal with, and no way to open the file. */
+	ASSERT_EQ(0, rename(PATH, PATH ".moved"));
+	close_descriptors();
 	ASSERT_EQ(0, marklock_region_close(region));
 	EXPECT_FALSE(file_is_mapped());
-	EXPECT_EQ(0, count_file_locks(PATH));
-	ASSERT_EQ(0, unlink(PATH));
+	EXPECT_EQ(0, count_file_locks(PATH ".moved"));
+	ASSERT_EQ(0, unlink(PATH ".moved"));
 	AWAIT(free_pages() == PAGES);
 	actor_end(thread);
 }
@@ -138,6 +146,7 @@ TEST_F(huge, an_empty_pool_is_an_error)
 	large.size = options.max_size;
 	EXPECT_ERROR(ENOSPC, marklock_region_open_with(PATH, &large, &region), "room");
 	EXPECT_EQ(PAGES, free_pages());
+	EXPECT_FALSE(file_is_mapped());
 
 	ASSERT_EQ(0, marklock_region_open_with(PATH, &options, &region));
 	EXPECT_ERROR(ENOSPC, marklock_region_resize(region, options.max_size), "room");
@@ -187,7 +196,44 @@ static void use_file(void)
 	require(!touch(last_lock()) && !marklock_region_close(region));
 }
 
-TEST_F_TIMEOUT(huge, its_maker_may_be_killed, 900)
+FIXTURE(maker){};
+
+FIXTURE_SETUP(maker)
+{
+	set_up();
+}
+
+FIXTURE_TEARDOWN(maker)
+{
+	set_pool(0);
+}
+
+static bool has_length_but_no_header(void)
+{
+	int fd = open(PATH, O_RDONLY | O_CLOEXEC);
+	char first = 1;
+
+	if (fd >= 0)
+		require(pread(fd, &first, 1, 0) >= 0 && !close(fd));
+	return !first;
+}
+
+TEST_F_TIMEOUT(maker, may_be_killed_before_it_writes_the_header, 900)
+{
+	pid_t child = fork_child();
+
+	if (!child) {
+		make_file();
+		_exit(1);
+	}
+	step_attach(child);
+	while (!has_length_but_no_header())
+		ASSERT_TRUE(step(child));
+	process_kill(child);
+	use_file();
+}
+
+TEST_F_TIMEOUT(maker, may_be_killed_anywhere, 900)
 {
 	const struct kill_points points = { remove_file, make_file, NULL, use_file };
 

@@ -53,6 +53,18 @@ TEST(server)
 	EXPECT_OUTPUT("900 + 100 in the accounts after 1 repair; SIGTERM ended 2 blocked workers");
 }
 
+TEST(growlog)
+{
+	EXPECT_EQ(0, RUN("growlog"));
+	EXPECT_OUTPUT("30000 of 30000 entries in order; the region grew from 4096 to 262144 bytes");
+}
+
+TEST(twomaps)
+{
+	EXPECT_EQ(0, RUN("twomaps"));
+	EXPECT_OUTPUT("at depth 2;");
+}
+
 TEST(states)
 {
 	EXPECT_EQ(0, RUN("states"));

@@ -139,6 +139,19 @@ TEST_F(old, opens_whole)
 	EXPECT_EQ(MARKLOCK_OPEN_REOPENED, open_and_tell(TABLES, options, &region));
 }
 
+TEST_F(old, grows_whole)
+{
+	marklock_region_t *region;
+	size_t size;
+
+	ASSERT_EQ(0, marklock_region_open_with(TABLES, &options, &region));
+	size = marklock_region_size(region);
+	/* The rest of its last page is all that the program's own mapping has to spare. */
+	ASSERT_EQ(0, marklock_region_resize(region, options.data ? size + 8 : 100 * size));
+	EXPECT_LT(size, marklock_region_size(region));
+	check_whole(region);
+}
+
 static void *join(void *region)
 {
 	marklock_thread_t self;

@@ -350,10 +350,12 @@ TEST(the_old_address_of_moved_data_is_private)
 
 TEST(moving_leaks_nothing)
 {
-	unsigned int descriptors = count_descriptors();
+	unsigned int descriptors = 0;
 	long size = 0;
 
+	/* The first round opens the module's device, which stays. */
 	for (int round = 0; round < 3; round++) {
+		descriptors = count_descriptors();
 		size = memory_status("VmSize:");
 		start(false);
 		in_child(stay, NULL);

@@ -131,6 +131,13 @@ TEST_F(mirrored, names_classes_and_growth_are_shared)
 	EXPECT_ERROR(EBUSY, marklock_region_resize(region, 2 * SIZE), "second mapping");
 }
 
+TEST_F(mirrored, a_move_from_one_to_the_other_changes_nothing)
+{
+	ASSERT_EQ(0, marklock_enter(&first->lock));
+	ASSERT_EQ(0, marklock_move(&first->lock, &second->lock));
+	EXPECT_EQ(0, marklock_exit(&second->lock));
+}
+
 TEST_F(mirrored, the_second_closes_first_and_is_private_again)
 {
 	marklock_region_t *again;

@@ -81,6 +81,8 @@ class Place:
             entry = ranges[i]
             if int(entry["start"]) <= address < int(entry["end"]):
                 self.domain = entry["domain"].dereference()
+                address = (address + int(entry["shift"])) % (1 << 8 * entry["shift"].type.sizeof)
+                break
         self.header = self.domain["header"].dereference()
         self.offset = self.offset_at(address, self.domain["header"], self.domain["origin"])
         self.nr_slots = self.bounded("nr_slots", "max_threads")
