@@ -45,15 +45,15 @@ static void *map_through(const struct marklock_region *region, int fd, off_t off
 }
 
 /*
- * Map @size bytes of the file, of which mlockall(2) is to count the first @in_use. Returns NULL, with
+ * Map @length bytes of the file, of which mlockall(2) is to count the first @in_use. Returns NULL, with
  * errno, on failure. This may drop the process's ACTIVE lock.
  */
-void *ml_map_part(struct marklock_region *region, u64 offset, u64 size, u64 in_use)
+void *ml_map_part(struct marklock_region *region, u64 offset, u64 length, u64 in_use)
 {
 	/* Children inherit the mapping, which must not keep this process's file locks alive. */
 	int fd = region->domain.read_only ? -1 : ml_path_reopen(region);
 	void *start = map_through(region, fd < 0 ? ml_filelock_fd(region) : fd, (off_t)offset,
-				  (size_t)ml_whole_pages(&region->domain.format, size),
+				  (size_t)ml_whole_pages(&region->domain.format, length),
 				  (size_t)ml_whole_pages(&region->domain.format, in_use));
 
 	if (fd >= 0)

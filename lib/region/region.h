@@ -70,7 +70,7 @@ int ml_file_extend(struct marklock_region *region, u64 capacity);
 void ml_file_change_length(const struct ml_domain *domain);
 
 /* map.c */
-void *ml_map_part(struct marklock_region *region, u64 offset, u64 size, u64 in_use);
+void *ml_map_part(struct marklock_region *region, u64 offset, u64 length, u64 in_use);
 void ml_unmap_part(const struct marklock_region *region, void *start, u64 size);
 int ml_map_region(struct marklock_region *region, const char *path, void *data, u64 size);
 void ml_file_detach_tables(struct ml_domain *domain, struct ml_domain *alias);

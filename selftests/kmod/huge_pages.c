@@ -104,6 +104,23 @@ TEST_F(huge, locks_wait_and_recover_in_a_region_that_grows)
 	inherit(last_lock());
 }
 
+static void hold_with_no_descriptor(void *arg UNUSED)
+{
+	require(!marklock_region_open_with(PATH, &options, &region));
+	require(!marklock_enter(last_lock()));
+	close_descriptors();
+}
+
+TEST_F(huge, a_holder_outlives_its_descriptors)
+{
+	pid_t holder = process_start(hold_with_no_descriptor, NULL);
+
+	ASSERT_EQ(NOT_TOLD, open_and_tell(PATH, options, &region));
+	EXPECT_EQ(EBUSY, marklock_try_enter(last_lock()));
+	process_kill(holder);
+	inherit(last_lock());
+}
+
 static bool file_is_mapped(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");

@@ -252,6 +252,16 @@ TEST_F(host, mlockall_does_not_lock_a_regions_tables)
 	actor_end(idle);
 }
 
+TEST_F(host, mlockall_locks_a_regions_data_and_not_its_room)
+{
+	const struct marklock_region_options roomy = { .size = 256 << 10, .max_size = 1 << 30 };
+
+	ASSERT_EQ(0, mlockall(MCL_FUTURE));
+	ASSERT_EQ(0, marklock_region_open_with(PATH, &roomy, &region));
+	EXPECT_LE(256, memory_status("VmLck:"));
+	EXPECT_GT(1024, memory_status("VmLck:"));
+}
+
 static void limit_address_space(long room_kib)
 {
 	struct rlimit limit;

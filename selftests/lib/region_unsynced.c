@@ -14,10 +14,10 @@ static marklock_region_t *region;
 static unsigned int syncs;
 
 /* The library's calls come here. */
-int msync(void *address, size_t length, int flags)
+int msync(void *addr, size_t len, int flags)
 {
 	syncs += !!(flags & MS_SYNC);
-	return (int)syscall(SYS_msync, address, length, flags);
+	return (int)syscall(SYS_msync, addr, len, flags);
 }
 
 FIXTURE(scratch){};
@@ -41,7 +41,7 @@ static int close_and_reopen(int (*close_it)(marklock_region_t *))
 
 TEST_F(scratch, it_syncs_nothing_and_keeps_the_data)
 {
-	strcpy(marklock_region_data(region), "kept");
+	memcpy(marklock_region_data(region), "kept", sizeof("kept"));
 	EXPECT_EQ(MARKLOCK_OPEN_REOPENED, close_and_reopen(marklock_region_close_unsynced));
 	EXPECT_EQ(0, syncs);
 	EXPECT_STREQ("kept", marklock_region_data(region));
