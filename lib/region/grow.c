@@ -49,24 +49,16 @@ static int grow_in_place(struct marklock_region *region, u64 size)
 	return 0;
 }
 
-static int check_idle(const struct ml_domain *domain)
-{
-	int err;
-
-	pthread_mutex_lock(&ml_threads_lock);
-	err = ml_domain_check_idle(domain);
-	pthread_mutex_unlock(&ml_threads_lock);
-	return err;
-}
-
 /* Map the data anew with room for @capacity bytes, of which @size are to be used. */
 static int move_data(struct marklock_region *region, u64 capacity, u64 size)
 {
 	struct ml_domain *domain = &region->domain;
 	u64 old_capacity = domain->capacity;
 	void *old = region->data, *data;
-	int err = check_idle(domain) ?: ml_file_extend(region, capacity) ?: make_room(region, size);
+	int err = ml_domain_check_idle(domain);
 
+	if (!err)
+		err = ml_file_extend(region, capacity) ?: make_room(region, size);
 	if (err)
 		return err;
 	data = ml_map_part(region, domain->data_offset, capacity, size);
@@ -79,7 +71,7 @@ static int move_data(struct marklock_region *region, u64 capacity, u64 size)
 	}
 
 	store_relaxed(&region->data, data);
-	/* A child that another thread forks just now never has more capacity than mapping. */
+	/* After the address. Pairs with a fork by another thread, whose child must have all this mapped. */
 	store_release(&domain->capacity, capacity);
 	ml_unmap_part(region, old, old_capacity);
 	return 0;

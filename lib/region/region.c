@@ -182,9 +182,7 @@ static int region_put(struct marklock_region *handle, enum closing how)
 	if (handle == region && region->opens <= region->domain.nr_mirrors + 1 &&
 	    region->domain.nr_mirrors)
 		return ml_fail(EBUSY, "the region is open over a second mapping; close that first");
-	pthread_mutex_lock(&ml_threads_lock);
 	err = ml_domain_check_idle(&region->domain);
-	pthread_mutex_unlock(&ml_threads_lock);
 	if (!err)
 		region_drop(handle, how);
 	return err;

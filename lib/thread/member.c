@@ -190,8 +190,7 @@ static bool has_died(const struct ml_thread *thread)
 	       !ml_slot_probe(&ml_private, private->slot, private->identity);
 }
 
-/* Returns EBUSY if a live thread of the process holds or waits for a lock in the region. */
-int ml_domain_check_idle(const struct ml_domain *domain)
+static int check_idle(const struct ml_domain *domain)
 {
 	struct ml_thread *thread;
 	u32 cursor = 0;
@@ -208,6 +207,17 @@ int ml_domain_check_idle(const struct ml_domain *domain)
 				       member->slot->who.tid);
 	}
 	return 0;
+}
+
+/* Returns EBUSY if a live thread of the process holds or waits for a lock in the region. */
+int ml_domain_check_idle(const struct ml_domain *domain)
+{
+	int err;
+
+	pthread_mutex_lock(&ml_threads_lock);
+	err = check_idle(domain);
+	pthread_mutex_unlock(&ml_threads_lock);
+	return err;
 }
 
 /* The data of an idle region has moved. A slot with no hold means the same by either address. */

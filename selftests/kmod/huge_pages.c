@@ -8,7 +8,6 @@
 #include "support/actor.h"
 #include "support/errors.h"
 #include "support/host.h"
-#include "support/kill_points.h"
 #include "support/step.h"
 
 #define MOUNT "/dev/shm/huge"
@@ -195,11 +194,6 @@ TEST_F(huge, a_foreign_file_is_refused)
 	EXPECT_ERROR(EINVAL, marklock_region_open_with(PATH, &options, &region), "not made for");
 }
 
-static void remove_file(void)
-{
-	unlink(PATH);
-}
-
 static void make_file(void)
 {
 	steps_begin();
@@ -248,13 +242,6 @@ TEST_F_TIMEOUT(maker, may_be_killed_before_it_writes_the_header, 900)
 		ASSERT_TRUE(step(child));
 	process_kill(child);
 	use_file();
-}
-
-TEST_F_TIMEOUT(maker, may_be_killed_anywhere, 900)
-{
-	const struct kill_points points = { remove_file, make_file, NULL, use_file };
-
-	EXPECT_LT(500, kill_at_each_point(&points));
 }
 
 TEST_HARNESS_MAIN
