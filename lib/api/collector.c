@@ -165,7 +165,7 @@ int marklock_move(marklock_t *from, marklock_t *to)
 
 	if (!err)
 		err = begin_move(&op, &move, to);
-	if (err || from == to)
+	if (err || move.from == move.to)
 		return err;
 
 	move.has_readers = ml_word_shared(word);
@@ -195,7 +195,7 @@ int marklock_cond_move(marklock_cond_t *from, marklock_cond_t *to)
 
 	if (!err)
 		err = begin_move(&op, &move, to);
-	if (!err && from != to)
+	if (!err && move.from != move.to)
 		move_queues(op.me, &move);
 	return err;
 }
