@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /dev/marklock: copy in, validate, act, copy out. */
 #include <linux/err.h>
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
@@ -207,12 +208,47 @@ static int do_report(struct ml_domain *domain, const struct marklock_report *arg
 	}
 }
 
+static int do_watch(struct ml_member *member, struct marklock_watch *args, void __user *argp)
+{
+	struct file *file;
+	int err;
+
+	if (args->flags || !IS_ALIGNED(args->entry, sizeof(u64)))
+		return -EINVAL;
+
+	args->fd = get_unused_fd_flags(O_CLOEXEC);
+	if (args->fd < 0)
+		return args->fd;
+	file = ml_watcher_open(member, args);
+	err = PTR_ERR_OR_ZERO(file);
+	if (!err && copy_to_user(argp, args, sizeof(*args))) {
+		fput(file);
+		err = -EFAULT;
+	}
+	if (err) {
+		put_unused_fd(args->fd);
+		return err;
+	}
+	fd_install(args->fd, file);
+	return MARKLOCK_ANSWER;
+}
+
+static int do_raise(struct ml_domain *domain, const struct marklock_raise *args)
+{
+	if ((args->flags & ~MARKLOCK_RAISE_PROBE) || args->padding)
+		return -EINVAL;
+
+	if (!ml_watcher_raise_id(domain, args->id, args->flags & MARKLOCK_RAISE_PROBE))
+		return MARKLOCK_ANSWER;
+	return MARKLOCK_ANSWER | 1;
+}
+
 static bool command_known(unsigned int cmd)
 {
 	return cmd == MARKLOCK_IOC_ATTACH || cmd == MARKLOCK_IOC_DETACH ||
 	       cmd == MARKLOCK_IOC_PARK || cmd == MARKLOCK_IOC_WAKE || cmd == MARKLOCK_IOC_NOTIFY ||
 	       cmd == MARKLOCK_IOC_HANDSHAKE || cmd == MARKLOCK_IOC_QUERY ||
-	       cmd == MARKLOCK_IOC_REPORT;
+	       cmd == MARKLOCK_IOC_REPORT || cmd == MARKLOCK_IOC_WATCH || cmd == MARKLOCK_IOC_RAISE;
 }
 
 static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
@@ -229,6 +265,8 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		struct marklock_handshake handshake;
 		struct marklock_query query;
 		struct marklock_report report;
+		struct marklock_watch watch;
+		struct marklock_raise raise;
 	} args;
 	int err;
 
@@ -258,6 +296,10 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return do_handshake(member->domain, &args.handshake);
 	case MARKLOCK_IOC_REPORT:
 		return do_report(member->domain, &args.report);
+	case MARKLOCK_IOC_WATCH:
+		return do_watch(member, &args.watch, argp);
+	case MARKLOCK_IOC_RAISE:
+		return do_raise(member->domain, &args.raise);
 	default:
 		return do_query(member->domain, &args.query, argp);
 	}

@@ -89,6 +89,7 @@ static struct ml_domain *domain_create(const struct ml_domain_key *key,
 	INIT_WORK(&domain->alert, functions->alert);
 	INIT_DELAYED_WORK(&domain->watch, functions->watch);
 	INIT_DELAYED_WORK(&domain->patrol, functions->patrol);
+	INIT_DELAYED_WORK(&domain->lookout, functions->lookout);
 	domain->tracer_came_at = READ_ONCE(ml_tracer_came_at);
 	spin_lock_init(&domain->lock);
 	seqcount_spinlock_init(&domain->members_seq, &domain->lock);
@@ -132,7 +133,15 @@ struct ml_domain *ml_domain_get(const struct ml_domain_key *key,
 	return domain;
 }
 
-/* Undo ml_domain_get(). The last user takes the domain out of the table. */
+/* Count one more user of @domain, which has one that cannot go meanwhile. */
+void ml_domain_keep(struct ml_domain *domain)
+{
+	spin_lock(&domains_lock);
+	domain->users++;
+	spin_unlock(&domains_lock);
+}
+
+/* Undo ml_domain_get() or ml_domain_keep(). The last user takes the domain out of the table. */
 void ml_domain_put(struct ml_domain *domain)
 {
 	bool last;
@@ -360,6 +369,17 @@ void ml_domain_patrol_again(struct ml_domain *domain)
 	if (domain->nr_members)
 		ml_domain_patrol(domain);
 	spin_unlock(&domain->lock);
+}
+
+/* Have domain->lookout run: at once for a @delay of 0, and otherwise after it unless it is pending. */
+void ml_domain_look_out(struct ml_domain *domain, unsigned long delay)
+{
+	lockdep_assert_held(&domain->lock);
+
+	refcount_inc(&domain->refs);
+	if (delay ? !queue_delayed_work(workers, &domain->lookout, delay) :
+		    mod_delayed_work(workers, &domain->lookout, 0))
+		refcount_dec(&domain->refs);
 }
 
 int __init ml_domains_init(void)

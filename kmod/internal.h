@@ -7,21 +7,23 @@
  *	queue	 the entry queue of a lock, or a wait set
  *	monitor	 an entry queue, which also has the totals of its lock
  *	bucket	 the queues of a domain whose offsets have one hash
+ *	watcher	 a file through which an event loop hears of notifies; no part of the stall watch
  *
  * Each file calls only those below it:
  *
  *	device.c					the ioctls
  *	task.c		handshake.c	proc.c
  *	member.c	throttle.c	deadlock.c
- *	park.c	 wake.c	  alert.c	snapshot.c	watch.c	 patrol.c
- *	tables.c	  walk.c	peek.c
+ *	park.c	 wake.c	  alert.c	snapshot.c	watch.c	 patrol.c  lookout.c
+ *	tables.c	  walk.c	peek.c		watcher.c
  *	queue.c
  *	domain.c
  *	stats.c, trace.c
  *
  * Two locks of buckets nest in the order of their addresses, and ml_member.lock nests in those and in
- * ml_domain.lock, as does task_lock() in the latter. No other lock nests in another. Users decide how
- * many members and queues there are, so a walk over them lets go of the lock after every ML_BATCH.
+ * ml_domain.lock, as do task_lock() and domains_lock in the latter. No other lock nests in another.
+ * Users decide how many members and queues there are, so a walk over them lets go of the lock after
+ * every ML_BATCH.
  */
 #ifndef MARKLOCK_INTERNAL_H
 #define MARKLOCK_INTERNAL_H
@@ -67,6 +69,7 @@ struct ml_domain {
 	struct work_struct alert;
 	struct delayed_work watch;
 	struct delayed_work patrol;
+	struct delayed_work lookout;
 	struct rcu_head rcu;
 	/* The buckets that may have sleepers in entry queues. Cleared under the bucket's lock. */
 	DECLARE_BITMAP(watched, MARKLOCK_BUCKETS);
@@ -76,14 +79,16 @@ struct ml_domain {
 	unsigned long tracer_came_at; /* the last tracer that it has seen to */
 
 	/* Under domains_lock. */
-	unsigned int users; /* each is a member, which pins key.object */
+	unsigned int users; /* each is a member or a watcher, which pins key.object */
 	struct rb_node node;
 
 	spinlock_t lock; /* guards the rest */
 	seqcount_spinlock_t members_seq;
 	struct rb_root members; /* by short id, then id; also searched under RCU */
 	unsigned int nr_members;
-	unsigned int deaths; /* also read with no lock */
+	unsigned int deaths;	 /* also read with no lock */
+	struct rb_root watchers; /* by id */
+	unsigned int nr_watchers;
 };
 
 /* The functions of a domain's work items, which lie in the files above domain.c. */
@@ -91,6 +96,7 @@ struct ml_domain_workers {
 	work_func_t alert;
 	work_func_t watch;
 	work_func_t patrol;
+	work_func_t lookout;
 };
 
 /*
@@ -299,6 +305,7 @@ int ml_tracer_came(void);
 /* domain.c */
 struct ml_domain *ml_domain_get(const struct ml_domain_key *key,
 				const struct ml_domain_workers *functions);
+void ml_domain_keep(struct ml_domain *domain);
 void ml_domain_put(struct ml_domain *domain);
 struct ml_domain *ml_domain_next(struct ml_domain *previous);
 void ml_domain_unref(struct ml_domain *domain);
@@ -316,6 +323,7 @@ int ml_domains_init(void);
 void ml_domains_exit(void);
 
 /* domain.c, under domain->lock */
+void ml_domain_look_out(struct ml_domain *domain, unsigned long delay);
 int ml_domain_add(struct ml_member *member);
 void ml_domain_remove(struct ml_member *member);
 struct ml_member *ml_domain_named(struct ml_domain *domain, u32 short_id);
@@ -373,6 +381,13 @@ void ml_watch_work(struct work_struct *work);
 
 /* patrol.c */
 void ml_patrol_work(struct work_struct *work);
+
+/* watcher.c */
+struct file *ml_watcher_open(struct ml_member *caller, const struct marklock_watch *args);
+bool ml_watcher_raise_id(struct ml_domain *domain, u64 id, bool probe);
+
+/* lookout.c */
+void ml_lookout_work(struct work_struct *work);
 
 /* member.c */
 struct ml_member *ml_member_create(const struct marklock_attach *args, struct ml_bell *bell);

@@ -20,6 +20,7 @@ static const struct ml_domain_workers workers = {
 	.alert = ml_alert_work,
 	.watch = ml_watch_work,
 	.patrol = ml_patrol_work,
+	.lookout = ml_lookout_work,
 };
 
 static bool vma_shares_memory(const struct vm_area_struct *vma)
@@ -198,6 +199,8 @@ void ml_member_leave(struct ml_member *member, unsigned int *alert_budget)
 	/* Whoever sees the count sees it gone. Pairs with the acquire in ml_park(). */
 	if (alert_budget)
 		smp_store_release(&domain->deaths, domain->deaths + 1);
+	if (alert_budget && domain->nr_watchers)
+		ml_domain_look_out(domain, 0);
 	spin_unlock(&domain->lock);
 
 	ml_park_forget(member);

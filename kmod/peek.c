@@ -92,6 +92,11 @@ static bool peek(const struct ml_thread_snapshot *thread, u64 address, void *to,
 	return true;
 }
 
+bool ml_peek(const struct ml_thread_snapshot *thread, u64 address, void *to, size_t size)
+{
+	return peek(thread, address, to, size);
+}
+
 #define peek_slot(thread, member, to) \
 	((thread)->slot &&            \
 	 peek(thread, (thread)->slot + offsetof(struct marklock_slot, member), to, sizeof(*(to))))

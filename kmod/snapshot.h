@@ -87,6 +87,7 @@ void ml_snapshot_clear(struct ml_snapshot *snapshot);
 /* peek.c */
 void ml_peek_pin(struct ml_thread_snapshot *thread, struct ml_member *member);
 void ml_peek_unpin(struct ml_thread_snapshot *thread);
+bool ml_peek(const struct ml_thread_snapshot *thread, u64 address, void *to, size_t size);
 bool ml_peek_backend_flags(const struct ml_thread_snapshot *thread, u32 *flags);
 bool ml_peek_lends(const struct ml_thread_snapshot *thread);
 u32 ml_peek_inherited(const struct ml_thread_snapshot *thread);

@@ -2,6 +2,7 @@
 /* What a garbage collector needs. The threads that use the lock are stopped meanwhile. */
 #include "domain/names.h"
 #include "queue/queue.h"
+#include "queue/watcher.h"
 #include "state/op.h"
 
 static int begin(struct ml_op *op, marklock_t *lock, u64 *word)
@@ -128,6 +129,7 @@ static void move_queues(struct ml_member *me, const struct move *move)
 {
 	ml_for_each_queued(scan, me->domain, me, move->from)
 		ml_queue_rekey(me, &scan.at, move->from, move->to);
+	ml_roster_move(me->domain, move->from, move->to);
 }
 
 static void move_death(const struct move *move)

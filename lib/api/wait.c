@@ -228,7 +228,7 @@ static int refuse(struct ml_op *op, const char *call)
 	return ml_not_holder(op, call);
 }
 
-static int set_offset(const struct ml_op *op, const marklock_cond_t *cond, u64 *set)
+int ml_set_offset(const struct ml_op *op, const marklock_cond_t *cond, u64 *set)
 {
 	struct ml_op other;
 	int err = ml_op_begin(&other, cond);
@@ -255,7 +255,7 @@ static int wait_until(marklock_t *lock, const void *set, int clock, const struct
 	u64 offset, word;
 
 	if (!err)
-		err = set_offset(&w.op, set, &offset);
+		err = ml_set_offset(&w.op, set, &offset);
 	if (err)
 		return err;
 	if (!ml_record_holds(w.op.record))

@@ -132,6 +132,10 @@ struct ml_backend {
 	bool (*running)(struct ml_member *me, u64 identity);
 	/* Tell of an event that only the library sees. Optional. */
 	void (*report)(struct ml_member *me, struct marklock_report *event);
+	/* Make the descriptor of the watcher @id. Returns it, or a negative errno. Optional. */
+	int (*host)(struct ml_member *me, u64 id, const struct marklock_watcher *entry);
+	/* Raise a watcher that host() has made, as MARKLOCK_IOC_RAISE does. Comes with host(). */
+	enum ml_choice (*raise)(struct ml_member *me, u64 id, u32 flags);
 };
 
 extern const struct ml_backend ml_futex_backend, ml_module_backend;
@@ -195,6 +199,8 @@ bool ml_wake_as_successor(struct ml_member *me, struct marklock_slot *slot, u32 
 bool ml_futex_hears_deaths(void);
 void ml_futex_expect_death(struct marklock_slot *slot);
 enum marklock_wakeup ml_futex_sleep(struct ml_member *me, const struct ml_sleep *sleep);
+void ml_futex_rouse(const struct ml_domain *domain, struct marklock_slot *slot);
+void ml_futex_await_any(const struct futex_waitv *words, u32 count, u64 until);
 
 /* index.c */
 bool ml_index_enqueue(struct ml_member *me, const struct ml_sleep *sleep);

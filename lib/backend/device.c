@@ -103,7 +103,7 @@ long ml_device_request(unsigned long command, void *args)
 
 	/* The frequent requests need no check beforehand, as no other file can give their answer. */
 	if (command == MARKLOCK_IOC_PARK || command == MARKLOCK_IOC_WAKE ||
-	    command == MARKLOCK_IOC_NOTIFY) {
+	    command == MARKLOCK_IOC_NOTIFY || command == MARKLOCK_IOC_RAISE) {
 		result = request_on(fd, command, args);
 		if (likely(ml_device_answered(result)) || is_device(fd))
 			return result;

@@ -250,13 +250,57 @@ enum marklock_wakeup ml_futex_sleep(struct ml_member *me, const struct ml_sleep 
 	return sleep_until_reason(me, sleep);
 }
 
-static bool futex_unpark(struct ml_member *me, struct marklock_slot *slot)
+static bool wake_slot(const struct ml_domain *domain, struct marklock_slot *slot)
 {
 	long woken = futex(&slot->state, FUTEX_WAKE, 1, NULL);
 
 	if (unlikely(woken < 0))
-		ml_domain_flag(me->domain, ML_DOMAIN_POLLED);
+		ml_domain_flag(domain, ML_DOMAIN_POLLED);
 	return woken > 0;
+}
+
+static bool futex_unpark(struct ml_member *me, struct marklock_slot *slot)
+{
+	return wake_slot(me->domain, slot);
+}
+
+/* End the ml_futex_await_any() of a thread that has the state of @slot among its words. */
+void ml_futex_rouse(const struct ml_domain *domain, struct marklock_slot *slot)
+{
+	/* Follows the caller's news. Pairs with the acquire by which that thread reads the state. */
+	__atomic_fetch_add(&slot->state, MARKLOCK_STATE_STEP, __ATOMIC_SEQ_CST);
+	wake_slot(domain, slot);
+}
+
+/* Whether a sleep on @words that gave @result has been refused. A filter can give any errno. */
+static bool await_refused(long result, const struct futex_waitv *words, u32 count, u64 until)
+{
+	for (u32 i = 0; result < 0 && i < count; i++) {
+		if (load_relaxed((const u32 *)(uintptr_t)words[i].uaddr) != words[i].val)
+			return false;
+	}
+	return result < 0 && ml_now() < until;
+}
+
+/*
+ * Sleep until one of @words changes, or @until. It may end early. Without futex_waitv(2) only the first
+ * word ends it, and without futexes it is short.
+ */
+void ml_futex_await_any(const struct futex_waitv *words, u32 count, u64 until)
+{
+	const struct __kernel_timespec time = ml_kernel_time(until);
+	long result;
+
+	if (count > 1 && !load_relaxed(&waitv_refused) && ml_may_call(ML_CALL_FUTEX_WAITV)) {
+		result = ml_syscall(__NR_futex_waitv, (long)words, count, 0, (long)&time,
+				    CLOCK_MONOTONIC, 0);
+		if (!await_refused(result, words, count, until))
+			return;
+	}
+	result = futex((const u32 *)(uintptr_t)words->uaddr, FUTEX_WAIT_BITSET, (u32)words->val,
+		       &time);
+	if (await_refused(result, words, count, until))
+		ml_pause(FIRST_LOOK << POLL_DOUBLINGS);
 }
 
 static void futex_alert(struct ml_member *me unused_arg, struct marklock_slot *slot)

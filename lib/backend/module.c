@@ -236,13 +236,16 @@ static void module_alert(struct ml_member *me, struct marklock_slot *slot)
 	wake_thread(me, slot, MARKLOCK_WAKE_ANYWHERE);
 }
 
+static enum ml_choice choice_of(long answer)
+{
+	if (answer < 0)
+		return ML_CANNOT_CHOOSE;
+	return answer ? ML_CHOSE : ML_CHOSE_NOBODY;
+}
+
 static enum ml_choice choose(struct ml_member *me, unsigned long command, u64 *args)
 {
-	long chosen = on_futexes(me->domain) ? -ENODEV : signed_request(me, command, args);
-
-	if (chosen < 0)
-		return ML_CANNOT_CHOOSE;
-	return chosen ? ML_CHOSE : ML_CHOSE_NOBODY;
+	return choice_of(on_futexes(me->domain) ? -ENODEV : signed_request(me, command, args));
 }
 
 static enum ml_choice module_wake(struct ml_member *me, struct ml_wake_request *request)
@@ -316,6 +319,28 @@ static void module_report(struct ml_member *me, struct marklock_report *event)
 		try_request(me, MARKLOCK_IOC_REPORT, &event->domain);
 }
 
+static int module_host(struct ml_member *me, u64 id, const struct marklock_watcher *entry)
+{
+	struct marklock_watch args = {
+		.id = id,
+		.entry = (uintptr_t)entry,
+		.origin = me->domain->origin,
+	};
+
+	if (on_futexes(me->domain) ||
+	    !ml_device_answered(try_request(me, MARKLOCK_IOC_WATCH, &args.domain)))
+		return -ENODEV;
+	return args.fd;
+}
+
+/* The watcher stays in the module after a move to futexes, so whoever can still ask does. */
+static enum ml_choice module_raise(struct ml_member *me, u64 id, u32 flags)
+{
+	struct marklock_raise args = { .id = id, .flags = flags };
+
+	return choice_of(signed_request(me, MARKLOCK_IOC_RAISE, &args.domain));
+}
+
 const struct ml_backend ml_module_backend = {
 	.name = "module",
 	.id = MARKLOCK_BACKEND_MODULE,
@@ -335,4 +360,6 @@ const struct ml_backend ml_module_backend = {
 	.alive = module_alive,
 	.running = module_running,
 	.report = module_report,
+	.host = module_host,
+	.raise = module_raise,
 };

@@ -64,6 +64,19 @@ int ml_memfd(const char *name)
 	return finish_open(memfd_create(name, MFD_CLOEXEC), taken);
 }
 
+/* Likewise for a call that returns a close-on-exec descriptor, or a negative errno. */
+int ml_open_by(int (*make)(void *arg), void *arg)
+{
+	u32 taken;
+	int fd;
+	ML_SAVE_ERRNO_NO_CANCEL;
+
+	taken = take_standard_numbers();
+	fd = make(arg);
+	errno = -fd;
+	return finish_open(fd, taken);
+}
+
 void ml_close(int fd)
 {
 	ML_SAVE_ERRNO_NO_CANCEL;

@@ -12,6 +12,7 @@ typedef bool ml_line_fn(char *line, void *arg);
 
 int ml_open(const char *path, int flags, mode_t mode);
 int ml_memfd(const char *name);
+int ml_open_by(int (*make)(void *arg), void *arg);
 void ml_close(int fd);
 int ml_read_text(const char *path, char *text, size_t size);
 int ml_read_lines(const char *path, ml_line_fn *fn, void *arg);

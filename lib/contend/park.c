@@ -136,7 +136,7 @@ static void choose_lookout(const struct ml_op *op, struct ml_sleep *sleep)
 /* Whether the caller has only been poked, so that it may sleep on in its new state. */
 static bool take_poke(const struct ml_member *me, struct ml_sleep *sleep)
 {
-	/* Pairs with the compare-and-swap in ml_poke(), for the count of watchers and the boosts. */
+	/* Pairs with the compare-and-swap in ml_poke(), for the count of keepers and the boosts. */
 	u32 state = load_acquire(&me->slot->state);
 
 	if (state == sleep->state || ((state ^ sleep->state) & ML_STATE_FLAGS) ||

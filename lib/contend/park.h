@@ -17,6 +17,9 @@ void ml_watch_begin(struct ml_member *me, bool has_word);
 u64 ml_watch_keep(struct ml_thread *thread, bool timed_out);
 bool ml_watch_suspects(struct ml_thread *thread);
 void ml_watch_end(struct ml_thread *thread);
+void ml_watch_take(struct ml_thread *thread);
+void ml_watch_give_up(void);
+bool ml_holder_is_gone(const struct ml_domain *domain, u64 word);
 
 /* inherit.c */
 bool ml_priority_refresh(struct ml_member *me);

@@ -5,16 +5,16 @@
  * one thread for each that needs attention. When it is due is the process's to know, so neither
  * signals nor short deadlines put it off.
  *
- * While few threads sleep, each starts as a watcher, and all but one resign when the watch is due.
+ * While few threads sleep, each starts as a keeper, and all but one resign when the watch is due.
  * So short sleeps need no handover.
  */
 #include "contend/park.h"
 #include "queue/queue.h"
 
 /* In ml_sleepers_watched. */
-#define WATCHER	 1U
-#define SLEEPER	 0x10000U
-#define WATCHERS (SLEEPER - 1)
+#define KEEPER	1U
+#define SLEEPER 0x10000U
+#define KEEPERS (SLEEPER - 1)
 
 #define SEEN_BITS 6
 
@@ -25,7 +25,7 @@ enum {
 	PINNED, /* its lock's word is being read, so it may not go on to free the lock */
 };
 
-/* What a watcher has read of one sleeper. */
+/* What a keeper has read of one sleeper. */
 struct case_file {
 	struct ml_member *member;
 	struct ml_queued at;
@@ -50,7 +50,7 @@ static bool read_case(struct ml_watched *watched, struct case_file *file)
 	return true;
 }
 
-static bool holder_is_gone(const struct ml_domain *domain, u64 word)
+bool ml_holder_is_gone(const struct ml_domain *domain, u64 word)
 {
 	u32 holder = marklock_word_thread(word);
 	const struct marklock_slot *slot = ml_slot(domain, holder);
@@ -66,7 +66,7 @@ static bool needs_attention(const struct case_file *file)
 {
 	const struct ml_domain *domain = file->member->domain;
 
-	if (holder_is_gone(domain, file->word))
+	if (ml_holder_is_gone(domain, file->word))
 		return true;
 	if (file->at.state & MARKLOCK_STATE_ENTERING)
 		return ml_queue_stalled(domain, file->at.lock, file->word);
@@ -149,16 +149,16 @@ void ml_watch_begin(struct ml_member *me, bool has_word)
 	} while (!cas32(&ml_sleepers_watched, old, old + SLEEPER + watched->watches));
 }
 
-/* Become the watcher if there is none. With @may_resign, leave the watch to another. */
+/* Become the keeper if there is none. With @may_resign, leave the watch to another. */
 static void settle_role(struct ml_watched *watched, bool may_resign)
 {
 	for (;;) {
 		u32 old = load_relaxed(&ml_sleepers_watched);
 
-		if (watched->watches ? !may_resign || (old & WATCHERS) == WATCHER : old & WATCHERS)
+		if (watched->watches ? !may_resign || (old & KEEPERS) == KEEPER : old & KEEPERS)
 			return;
 		if (cas32(&ml_sleepers_watched, old,
-			  watched->watches ? old - WATCHER : old + WATCHER))
+			  watched->watches ? old - KEEPER : old + KEEPER))
 			break;
 	}
 	watched->watches = !watched->watches;
@@ -182,26 +182,42 @@ u64 ml_watch_keep(struct ml_thread *thread, bool timed_out)
 	return now + ML_WATCH_PERIOD;
 }
 
-/* Whether a watcher has found something wrong with the caller's lock. */
+/* Whether a keeper has found something wrong with the caller's lock. */
 bool ml_watch_suspects(struct ml_thread *thread)
 {
 	/* The poke that follows the store pairs with the kernel's read of the state. */
 	return __atomic_exchange_n(&thread->watched.suspect, false, __ATOMIC_ACQUIRE);
 }
 
+/* Take the caller's @share out of ml_sleepers_watched, and leave no sleeper without a keeper. */
+static void count_out(u32 share)
+{
+	/* Pairs with ml_watch_begin(): a sleeper that this counts is listed. */
+	u32 left = __atomic_sub_fetch(&ml_sleepers_watched, share, __ATOMIC_SEQ_CST);
+
+	if (left && !(left & KEEPERS))
+		hand_over();
+}
+
 void ml_watch_end(struct ml_thread *thread)
 {
 	struct ml_watched *watched = &thread->watched;
-	u32 left;
 
 	if (load_relaxed(&watched->stage) == UNLISTED)
 		return;
 	while (!cas32(&watched->stage, LISTED, UNLISTED))
 		ml_pause(ML_BULK_PAUSE);
+	count_out(SLEEPER + watched->watches);
+}
 
-	/* Pairs with ml_watch_begin(): a sleeper that this counts is listed. */
-	left = __atomic_sub_fetch(&ml_sleepers_watched, SLEEPER + watched->watches,
-				  __ATOMIC_SEQ_CST);
-	if (left && !(left & WATCHERS))
-		hand_over();
+/* Have a thread that wakes now and then in any case keep the watch, until ml_watch_give_up(). */
+void ml_watch_take(struct ml_thread *thread)
+{
+	thread->watched.watches = true;
+	__atomic_fetch_add(&ml_sleepers_watched, KEEPER, __ATOMIC_RELAXED);
+}
+
+void ml_watch_give_up(void)
+{
+	count_out(KEEPER);
 }

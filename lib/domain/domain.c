@@ -10,7 +10,7 @@ static_assert(sizeof(marklock_t) == 8, "mark word");
 static_assert(_Alignof(marklock_t) == 8, "mark word");
 static_assert(sizeof(struct marklock_record) == 16, "record");
 static_assert(sizeof(struct marklock_format) == 48, "format");
-static_assert(sizeof(struct marklock_header) == 23552, "header");
+static_assert(sizeof(struct marklock_header) == 25600, "header");
 static_assert(sizeof(struct marklock_class_entry) == 256, "class");
 static_assert(sizeof(struct marklock_name_entry) == 64, "name");
 static_assert(sizeof(struct marklock_slot) == 3840, "slot");

@@ -92,6 +92,14 @@ int marklock_cond_wait_until(marklock_cond_t *cond, marklock_t *lock, int clock,
 int marklock_cond_notify(marklock_cond_t *cond); /* with or without the lock */
 int marklock_cond_notify_all(marklock_cond_t *cond);
 
+/*
+ * Event loops. @fd becomes readable after any notify of the lock or the condition, or the death of a
+ * holder of @lock. Reading 8 bytes clears it. A watcher consumes no notify, and misses none.
+ */
+int marklock_watch(marklock_t *lock, int *fd);
+int marklock_cond_watch(marklock_cond_t *cond, marklock_t *lock, int *fd);
+int marklock_unwatch(int fd); /* and close it */
+
 /* Regions: memory in which locks work between processes. */
 
 enum marklock_opening {

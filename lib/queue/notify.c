@@ -5,6 +5,7 @@
  */
 #include "domain/record.h"
 #include "queue/queue.h"
+#include "queue/watcher.h"
 
 #define NOTIFIED (MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_NOTIFIED)
 
@@ -157,16 +158,18 @@ bool ml_notify(struct ml_member *me, const struct ml_notice *notice)
 	ml_waking_begin(me);
 	found = notice->all ? notify_all(me, notice, reach) : notify_first(me, notice, reach);
 	ml_waking_end(me);
+	ml_raise(me, notice->key, ML_BY_SET);
 	return found;
 }
 
-/* Wake every thread that waits with @lock, on its own wait set or on any condition. */
+/* Wake every waiter and watcher of @lock, on its own wait set or on any condition. */
 void ml_notify_every_set(struct ml_member *me, u64 lock)
 {
 	ml_waking_begin(me);
 	deliver_to_all(me, &(struct ml_notice){ .key = lock, .all = true, .every_set = true },
 		       ML_EVERYBODY);
 	ml_waking_end(me);
+	ml_raise(me, lock, ML_BY_LOCK);
 }
 
 /* Give @waiter the notify that its forward_from names, unless its state has changed at all. */

@@ -8,6 +8,7 @@
 #include "backend/backend.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "contend/relay.h"
 #include "region/filelock.h"
 
 /* Taken before ml_threads_lock, and never held while waiting for a process or a callback. */
@@ -158,6 +159,8 @@ static int region_put(struct marklock_region *region, bool cleanly)
 	pthread_mutex_lock(&ml_threads_lock);
 	err = ml_domain_check_idle(&region->domain);
 	pthread_mutex_unlock(&ml_threads_lock);
+	if (!err && region->opens == 1)
+		err = ml_check_unwatched(&region->domain);
 	if (!err && !--region->opens)
 		region_close(region, cleanly);
 	return err;

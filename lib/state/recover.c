@@ -5,6 +5,7 @@
  * thread's in another process, set of tables or copy of the library.
  */
 #include "backend/backend.h"
+#include "queue/watcher.h"
 #include "state/bias.h"
 #include "state/probes.h"
 
@@ -77,6 +78,7 @@ static bool abandon(struct ml_op *op, u64 word)
 	if (!ml_word_swap(op->lock, word, ml_word_abandoned(word)))
 		return false;
 	remember_death(op, marklock_word_holder(word));
+	ml_raise(op->me, op->offset, ML_BY_LOCK);
 	return true;
 }
 

@@ -13,6 +13,7 @@
 #include "base/tsan.h"
 #include "domain/record.h"
 #include "queue/queue.h"
+#include "queue/watcher.h"
 #include "thread/thread.h"
 
 /* glibc calls the allocator to set any key beyond these. */
@@ -105,6 +106,7 @@ static bool announce_exit(struct ml_thread *thread)
 
 	if (ml_private.recovers_from_death && ml_private.backend->id == MARKLOCK_BACKEND_FUTEX)
 		ml_futex_expect_death(thread->private.slot);
+	ml_raise_held(&thread->private);
 	for (struct ml_member *member = &thread->private; member; member = member->next) {
 		if (!member->evicted)
 			flags &= __atomic_or_fetch(&member->slot->flags, MARKLOCK_SLOT_EXITING,
@@ -239,6 +241,7 @@ void ml_threads_forked(void)
 	u32 cursor = 0;
 
 	ml_robust_forked();
+	ml_watchers_forked();
 	if (!started)
 		return;
 

@@ -5,7 +5,7 @@
  * A process has the same parts for its private domain, and allocates each as it grows. In a file
  * they follow each other, each on a MARKLOCK_PART_ALIGN boundary:
  *
- *  struct marklock_header
+ *  struct marklock_header                               and at MARKLOCK_ROSTER_OFFSET, the roster
  *  __u64 prototypes[1 << MARKLOCK_CLASS_BITS]
  *  struct marklock_class_entry classes[max_classes]
  *  __u32 class_index[2 * max_classes]                   hashed by name
@@ -21,6 +21,7 @@
 #include <linux/types.h>
 #include <marklock/bucket.h>
 #include <marklock/slot.h>
+#include <marklock/watcher.h>
 
 #define MARKLOCK_MAGIC		"MARKLOCK"
 #define MARKLOCK_FORMAT_VERSION 2
@@ -117,6 +118,8 @@ struct marklock_header {
 	__u32 reserved[67];
 
 	struct marklock_bucket buckets[MARKLOCK_BUCKETS];
+	/* By bucket: a count of changes, above a bit for each group of the roster with a watcher there. */
+	__aligned_u64 roster_groups[MARKLOCK_BUCKETS];
 };
 
 /*

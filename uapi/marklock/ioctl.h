@@ -18,8 +18,9 @@
 #define MARKLOCK_DEVICE	     "/dev/marklock"
 #define MARKLOCK_ABI_VERSION 2
 
-#define MARKLOCK_MAX_DOMAINS_PER_THREAD 1025
-#define MARKLOCK_MAX_THREADS_PER_DOMAIN 32767
+#define MARKLOCK_MAX_DOMAINS_PER_THREAD	 1025
+#define MARKLOCK_MAX_THREADS_PER_DOMAIN	 32767
+#define MARKLOCK_MAX_WATCHERS_PER_DOMAIN 4096
 
 #define MARKLOCK_ATTACH_SHARED 1U /* @base is in a shared, writable mapping */
 
@@ -45,7 +46,7 @@ struct marklock_detach {
 	__u32 padding;
 };
 
-/* In the result of PARK, WAKE and NOTIFY. No seccomp filter and no other device gives it. */
+/* In the result of PARK, WAKE, NOTIFY, WATCH and RAISE. No seccomp filter and no other device gives it. */
 #define MARKLOCK_ANSWER	     0x4d4c0000
 #define MARKLOCK_ANSWER_MASK 0x7fff0000
 
@@ -161,6 +162,29 @@ struct marklock_report {
 	__u32 flags;
 };
 
+/* Makes a watcher: a file that is readable once it has been raised. */
+struct marklock_watch {
+	__aligned_u64 domain;
+	__aligned_u64 id;
+
+	/* Addresses that are only read. */
+	__aligned_u64 entry;  /* of its struct marklock_watcher */
+	__aligned_u64 origin; /* of the domain's data, less the data's offset */
+
+	__s32 fd; /* out */
+	__u32 flags;
+};
+
+#define MARKLOCK_RAISE_PROBE 1U /* only ask whether it exists */
+
+/* Its result has 1 if there is such a watcher, and otherwise 0. */
+struct marklock_raise {
+	__aligned_u64 domain;
+	__aligned_u64 id;
+	__u32 flags;
+	__u32 padding;
+};
+
 #define MARKLOCK_IOC_MAGIC     0xb9
 #define MARKLOCK_IOC_ATTACH    _IOWR(MARKLOCK_IOC_MAGIC, 0x80, struct marklock_attach)
 #define MARKLOCK_IOC_DETACH    _IOW(MARKLOCK_IOC_MAGIC, 0x81, struct marklock_detach)
@@ -170,5 +194,7 @@ struct marklock_report {
 #define MARKLOCK_IOC_HANDSHAKE _IOW(MARKLOCK_IOC_MAGIC, 0x85, struct marklock_handshake)
 #define MARKLOCK_IOC_QUERY     _IOWR(MARKLOCK_IOC_MAGIC, 0x86, struct marklock_query)
 #define MARKLOCK_IOC_REPORT    _IOW(MARKLOCK_IOC_MAGIC, 0x87, struct marklock_report)
+#define MARKLOCK_IOC_WATCH     _IOWR(MARKLOCK_IOC_MAGIC, 0x88, struct marklock_watch)
+#define MARKLOCK_IOC_RAISE     _IOW(MARKLOCK_IOC_MAGIC, 0x89, struct marklock_raise)
 
 #endif /* MARKLOCK_IOCTL_H */
