@@ -60,6 +60,8 @@ union request {
 	struct marklock_handshake handshake;
 	struct marklock_query query;
 	struct marklock_report report;
+	struct marklock_watch watch;
+	struct marklock_raise raise;
 };
 
 /* Each test has a process of its own, and so its own copy of these. */
@@ -77,7 +79,7 @@ static inline int request(unsigned long command, void *args)
 	return result < 0 ? -errno : result;
 }
 
-/* For PARK, WAKE and NOTIFY: the result without MARKLOCK_ANSWER, which it must have. */
+/* For a request that the module signs: the result without MARKLOCK_ANSWER, which it must have. */
 static inline int answer(unsigned long command, void *args)
 {
 	int result = request(command, args);

@@ -8,6 +8,7 @@
  *	FUZZ_FAULTS	if set, open the requests to the kernel's fault injection
  */
 #include <kselftest_harness.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -30,6 +31,8 @@ enum {
 	HANDSHAKE,
 	QUERY,
 	REPORT,
+	WATCH,
+	RAISE,
 	COMMANDS
 };
 
@@ -54,6 +57,8 @@ static const struct command {
 	COMMAND(HANDSHAKE, handshake, MARKLOCK_HANDSHAKE_DOMAIN, 0, ENOENT),
 	COMMAND(QUERY, query, 0, 0, ENOENT),
 	COMMAND(REPORT, report, 0, 0, ENOENT),
+	COMMAND(WATCH, watch, 0, 1, ENOENT, EEXIST),
+	COMMAND(RAISE, raise, MARKLOCK_RAISE_PROBE, 2, ENOENT),
 };
 
 struct worker {
@@ -200,6 +205,15 @@ static void fill(struct worker *w, int which, unsigned int place, union request 
 		r->report.event = below(w, 3);
 		r->report.owner = r->report.event ? 0 : thread;
 		break;
+	case WATCH:
+		r->watch.id = thread;
+		r->watch.entry = display_address(w) & ~7ULL;
+		r->watch.origin = display_address(w);
+		break;
+	case RAISE:
+		r->raise.id = thread;
+		r->raise.flags = below(w, 4) ? 0 : MARKLOCK_RAISE_PROBE;
+		break;
 	}
 }
 
@@ -241,6 +255,20 @@ static int issue(struct worker *w, unsigned long number, void *args)
 	return result;
 }
 
+/* One that is not closed here goes with its process. */
+static void use_watcher(struct worker *w, int fd)
+{
+	struct pollfd wanted = { .fd = fd, .events = POLLIN };
+	__u64 count = 1;
+
+	if (below(w, 2))
+		require(write(fd, &count, sizeof(count)) == sizeof(count) &&
+			poll(&wanted, 1, 0) == 1);
+	require(read(fd, &count, sizeof(count)) == sizeof(count) || errno == EAGAIN);
+	if (below(w, 4))
+		require(!close(fd));
+}
+
 static void make_request(struct worker *w)
 {
 	unsigned int place = below(w, 2) ? 0 : below(w, DOMAINS);
@@ -277,6 +305,8 @@ static void make_request(struct worker *w)
 		w->ids[place] = r->attach.thread % (IDS + 1);
 	} else if (which == DETACH) {
 		w->domains[place] = 0;
+	} else if (which == WATCH && view == memory) {
+		use_watcher(w, r->watch.fd);
 	}
 }
 
@@ -452,6 +482,7 @@ TEST_F_TIMEOUT(fuzz, ioctls, 900)
 		EXPECT_GT((long)shared->successes[which], 0);
 	EXPECT_GT((long)shared->choices[WAKE], 0);
 	EXPECT_GT((long)shared->choices[NOTIFY], 0);
+	EXPECT_GT((long)shared->choices[RAISE], 0);
 	if (faults)
 		EXPECT_GT((long)shared->injected, 0);
 }

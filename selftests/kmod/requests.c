@@ -9,8 +9,9 @@
 
 /* In an order in which all of them succeed. */
 static const unsigned long commands[] = {
-	MARKLOCK_IOC_ATTACH,	MARKLOCK_IOC_PARK,  MARKLOCK_IOC_WAKE,	 MARKLOCK_IOC_NOTIFY,
-	MARKLOCK_IOC_HANDSHAKE, MARKLOCK_IOC_QUERY, MARKLOCK_IOC_REPORT, MARKLOCK_IOC_DETACH,
+	MARKLOCK_IOC_ATTACH,	MARKLOCK_IOC_PARK,   MARKLOCK_IOC_WAKE,	  MARKLOCK_IOC_NOTIFY,
+	MARKLOCK_IOC_HANDSHAKE, MARKLOCK_IOC_QUERY,  MARKLOCK_IOC_REPORT, MARKLOCK_IOC_WATCH,
+	MARKLOCK_IOC_RAISE,	MARKLOCK_IOC_DETACH,
 };
 
 /* A request that would change a queue or a counter, if it is one that can. */
@@ -49,6 +50,7 @@ static void populate(void)
 static int refusal(unsigned long command, void *args)
 {
 	char *before = strdup(read_file("/proc/marklock/stats"));
+	struct marklock_raise any = { .domain = domain };
 	int result = request(command, args);
 
 	require(before && !strcmp(before, read_file("/proc/marklock/stats")));
@@ -56,6 +58,7 @@ static int refusal(unsigned long command, void *args)
 	require(state_of(WAITER) == MARKLOCK_THREAD_WAITING);
 	require(flags_of(CONTENDER) == CONTENDING && flags_of(WAITER) == IDLING);
 	require(contenders_at(LOCK) == 1 && waiters_at(SET) == 1);
+	require(!answer(MARKLOCK_IOC_RAISE, &any));
 	free(before);
 	return result;
 }
@@ -82,7 +85,10 @@ TEST(unspoiled_requests_succeed)
 
 		if (commands[i] == MARKLOCK_IOC_PARK)
 			expected = MARKLOCK_ANSWER | MARKLOCK_WOKE_TIMEOUT;
-		else if (commands[i] == MARKLOCK_IOC_WAKE || commands[i] == MARKLOCK_IOC_NOTIFY)
+		else if (commands[i] == MARKLOCK_IOC_WATCH)
+			expected = MARKLOCK_ANSWER;
+		else if (commands[i] == MARKLOCK_IOC_WAKE || commands[i] == MARKLOCK_IOC_NOTIFY ||
+			 commands[i] == MARKLOCK_IOC_RAISE)
 			expected = MARKLOCK_ANSWER | 1;
 		EXPECT_EQ(expected, request(commands[i], &r));
 	}
@@ -106,6 +112,9 @@ TEST(unknown_flag)
 			EXPECT_REFUSED(EINVAL, NOTIFY, notify.flags, bit);
 		EXPECT_REFUSED(EINVAL, QUERY, query.flags, bit);
 		EXPECT_REFUSED(EINVAL, REPORT, report.flags, bit);
+		EXPECT_REFUSED(EINVAL, WATCH, watch.flags, bit);
+		if (bit > MARKLOCK_RAISE_PROBE)
+			EXPECT_REFUSED(EINVAL, RAISE, raise.flags, bit);
 	}
 }
 
@@ -117,6 +126,7 @@ TEST(padding)
 	EXPECT_REFUSED(EINVAL, WAKE, wake.before.padding, 1);
 	EXPECT_REFUSED(EINVAL, NOTIFY, notify.before.padding, 1);
 	EXPECT_REFUSED(EINVAL, HANDSHAKE, handshake.padding, 1);
+	EXPECT_REFUSED(EINVAL, RAISE, raise.padding, 1);
 }
 
 TEST(version)
@@ -200,6 +210,7 @@ TEST(tables_out_of_place)
 	EXPECT_REFUSED(EINVAL, ATTACH, attach.buckets, good.base - 8);
 	EXPECT_REFUSED(EINVAL, ATTACH, attach.buckets, good.base + TABLES_SIZE - buckets_size + 8);
 	EXPECT_REFUSED(EINVAL, ATTACH, attach.data_offset, ~0ULL);
+	EXPECT_REFUSED(EINVAL, WATCH, watch.entry, good.base + 4);
 }
 
 TEST(park_without_tables)
@@ -304,6 +315,8 @@ TEST(domain_that_the_caller_is_not_in)
 		EXPECT_REFUSED(ENOENT, HANDSHAKE, domain, others[i]);
 		EXPECT_REFUSED(ENOENT, QUERY, domain, others[i]);
 		EXPECT_REFUSED(ENOENT, REPORT, domain, others[i]);
+		EXPECT_REFUSED(ENOENT, WATCH, domain, others[i]);
+		EXPECT_REFUSED(ENOENT, RAISE, domain, others[i]);
 	}
 }
 
