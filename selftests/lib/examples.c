@@ -53,6 +53,13 @@ TEST(server)
 	EXPECT_OUTPUT("900 + 100 in the accounts after 1 repair; SIGTERM ended 2 blocked workers");
 }
 
+TEST(eventloop)
+{
+	expect_rescues();
+	EXPECT_EQ(0, RUN("eventloop"));
+	EXPECT_OUTPUT("100 of 100 messages in order, and then the sender's death");
+}
+
 TEST(states)
 {
 	EXPECT_EQ(0, RUN("states"));

@@ -71,6 +71,11 @@ readonly QUICK=(
 	'holds watch'
 	'asserts watch NO_HAND_OVER'
 	'asserts watch LATE_LISTING'
+	'holds roster'
+	'asserts roster BLIND_STORE'
+	'asserts roster NO_COUNT'
+	'hangs roster LATE_STATE'
+	'hangs roster EARLY_ROUSE'
 	'holds handshake'
 	'asserts handshake ON_CPU_ONLY'
 )

@@ -53,7 +53,7 @@ struct targets {
 
 struct ml_domain {
 	int lock;
-	unsigned int nr_members, nr_queues, deaths;
+	unsigned int nr_members, nr_queues, nr_watchers, deaths;
 	unsigned long watched[1];
 	struct ml_bucket *buckets;
 	struct ml_member target; /* whoever else calls runs on CPU 0 */
@@ -97,6 +97,7 @@ static inline int left_out(const void *object, ...)
 #define ml_bucket_clear_cell  left_out
 #define ml_bucket_publish     left_out
 #define ml_domain_alert_later left_out
+#define ml_domain_look_out    left_out
 #define ml_member_free	      left_out
 #define ml_park_forget	      left_out
 #define ml_queue_add	      left_out

@@ -334,6 +334,8 @@ const struct workload workloads[] = {
 		.rivals = RIVALS_NONE,
 		.sizes = { 1000, 10000, 100000 },
 	},
+	SLEEPERS("event-loop", "two epoll loops wake each other by watchers; glibc's by eventfds",
+		 run_event_loop, .glibc_goal = 0.5, .duration_ms = TOGETHER_MS),
 	SLEEPERS("pool", "one job and one notify at a time, for N idle waiters", run_pool, AS_GLIBC,
 		 .judged = METRIC_CPU, .duration_ms = TOGETHER_MS, .sizes = { 8, 1000, 10000 },
 		 .threaded = true),

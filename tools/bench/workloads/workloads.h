@@ -91,6 +91,9 @@ workload_fn run_pool, run_notify_all, run_idle, run_paced;
 /* stall.c */
 workload_fn run_stopped, run_stopped_again, run_starved, run_starved_again, run_inversion;
 
+/* event_loop.c */
+workload_fn run_event_loop;
+
 /* regions.c */
 workload_fn run_regions;
 
