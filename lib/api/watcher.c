@@ -44,10 +44,10 @@ static int watch(marklock_t *lock, const void *set, int *fd)
 		return ml_fail(EINVAL, "a watcher needs a place for its descriptor");
 	*fd = -1;
 	ml_fork_notice();
+	err = ml_op_begin_own(&op, lock) ?: ml_set_offset(&op, set, &offset);
 	/* The module could not tell a dead owner of the bias from a dead holder. */
-	err = ml_op_begin_own(&op, lock)	       ?:
-		      ml_set_offset(&op, set, &offset) ?:
-							 (int)ml_unbias(&op, &word);
+	if (!err)
+		err = ml_unbias(&op, &word);
 	if (err)
 		return err;
 

@@ -44,9 +44,9 @@ struct ml_watchers {
 extern struct ml_watchers ml_watchers;
 
 /* Visit each watcher with its lock held. The body may not leave the loop. */
-#define ml_for_each_watcher(watcher)                                      \
-	for (struct ml_watcher *watcher = ml_watcher_next(NULL); watcher; \
-	     watcher = ml_watcher_next(watcher))
+#define ml_for_each_watcher(watcher)                                           \
+	for (struct ml_watcher * (watcher) = ml_watcher_next(NULL); (watcher); \
+	     (watcher) = ml_watcher_next(watcher))
 
 enum ml_raise_by {
 	ML_BY_SET,  /* the watchers of one wait set */

@@ -46,7 +46,7 @@ struct marklock_detach {
 	__u32 padding;
 };
 
-/* In the result of PARK, WAKE, NOTIFY, WATCH and RAISE. No seccomp filter and no other device gives it. */
+/* In the result of PARK, WAKE, NOTIFY, WATCH and RAISE. No seccomp filter or other device gives it. */
 #define MARKLOCK_ANSWER	     0x4d4c0000
 #define MARKLOCK_ANSWER_MASK 0x7fff0000
 
