@@ -8,6 +8,7 @@
 #include "backend/backend.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "contend/relay.h"
 #include "region/filelock.h"
 
 /* Taken before ml_threads_lock, and never held while waiting for a process or a callback. */
@@ -183,6 +184,8 @@ static int region_put(struct marklock_region *handle, enum closing how)
 	    region->domain.nr_mirrors)
 		return ml_fail(EBUSY, "the region is open over a second mapping; close that first");
 	err = ml_domain_check_idle(&region->domain);
+	if (!err && region->opens == 1 && handle->opens == 1)
+		err = ml_check_unwatched(&region->domain);
 	if (!err)
 		region_drop(handle, how);
 	return err;

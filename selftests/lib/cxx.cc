@@ -104,8 +104,9 @@ static bool readers_share()
 	const std::shared_lock reader(mutex);
 
 	return in_another_thread([&] {
-		       return std::shared_lock(mutex, std::try_to_lock).owns_lock() &&
-			      std::shared_lock(mutex, 1ms).owns_lock() && !mutex.try_lock_for(1ms);
+		       return !mutex.try_lock_for(1ms) &&
+			      std::shared_lock(mutex, std::try_to_lock).owns_lock() &&
+			      std::shared_lock(mutex, 1ms).owns_lock();
 	       }) &&
 	       error_of([&] { mutex.lock(); }) == EDEADLK;
 }

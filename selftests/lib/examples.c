@@ -65,6 +65,13 @@ TEST(twomaps)
 	EXPECT_OUTPUT("at depth 2;");
 }
 
+TEST(eventloop)
+{
+	expect_rescues();
+	EXPECT_EQ(0, RUN("eventloop"));
+	EXPECT_OUTPUT("100 of 100 messages in order, and then the sender's death");
+}
+
 TEST(states)
 {
 	EXPECT_EQ(0, RUN("states"));
