@@ -65,7 +65,7 @@ Obstacle Gap::Search::check_memory(Instruction &inst, SmallVectorImpl<Instructio
 		return {};
 	/* A mark word is no string, and errno is no mark word. */
 	if (call && call->getCalledFunction()->isDeclaration() &&
-	    ((call->onlyReadsMemory() && callee_name(call).startswith("str")) ||
+	    ((call->onlyReadsMemory() && starts_with(callee_name(call), "str")) ||
 	     none_of(call->args(),
 		     [](Value *arg) { return arg->getType()->isPtrOrPtrVectorTy(); })))
 		return {};
@@ -138,6 +138,11 @@ Gap::Gap(CallInst *exit, Effects &effects, AAResults &aliases, const LoopInfo &l
 	Search(*this, effects, aliases, loops).leads_to_enter(exit->getParent());
 }
 
+static Instruction *first_after_phis(BasicBlock *block)
+{
+	return &*find_if(*block, [](Instruction &inst) { return !isa<PHINode>(inst); });
+}
+
 class Gap::Bridge
 {
 public:
@@ -202,7 +207,7 @@ void Gap::Bridge::connect(BasicBlock *from, BasicBlock *to, BasicBlock *source, 
 /* Whether the bridge can go on into @to, where an earlier bridge may have left phis. */
 Value *Gap::Bridge::may_go_on(BasicBlock *from, BasicBlock *to)
 {
-	Instruction *next = to->getFirstNonPHI();
+	Instruction *next = first_after_phis(to);
 
 	if (op_of(next) == Op::ENTER)
 		return builder.CreateICmpEQ(next->getOperand(0)->DoPHITranslation(to, from), held);
@@ -224,7 +229,7 @@ BasicBlock *Gap::Bridge::route(BasicBlock *from, BasicBlock *to)
 {
 	BasicBlock *leave = add_block();
 
-	if (op_of(from->getFirstNonPHI()) != Op::ENTER)
+	if (op_of(first_after_phis(from)) != Op::ENTER)
 		builder.Insert(gap.exit->clone())->setOperand(0, held);
 	builder.CreateBr(to);
 	connect(from, to, leave, to);
@@ -264,7 +269,7 @@ void Gap::Bridge::build(Value *keep)
 	Value *lock = gap.exit->getArgOperand(0);
 
 	/* A value of its own, which stays as it is if the gap computes the address anew. */
-	held = new BitCastInst(lock, lock->getType(), "held", fork);
+	held = IRBuilder<>(fork).Insert(new BitCastInst(lock, lock->getType()), "held");
 	for (BasicBlock *block : gap.blocks)
 		copy(block);
 	for (BasicBlock *block : gap.blocks)

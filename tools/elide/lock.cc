@@ -5,7 +5,6 @@
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/ADT/StringSwitch.h>
 #include <llvm/Analysis/CFG.h>
-#include <llvm/Analysis/InstructionSimplify.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/IRBuilder.h>
@@ -30,9 +29,11 @@ StringRef callee_name(const Value *value)
 Op op_of(const Value *value)
 {
 	return StringSwitch<Op>(isa<CallInst>(value) ? callee_name(value) : "")
-		.Cases("marklock.enter", "marklock.try_enter", Op::ENTER)
+		.Case("marklock.enter", Op::ENTER)
+		.Case("marklock.try_enter", Op::ENTER)
 		.Case("marklock.exit", Op::EXIT)
-		.Cases("marklock_notify", "marklock_notify_all", Op::NOTIFY)
+		.Case("marklock_notify", Op::NOTIFY)
+		.Case("marklock_notify_all", Op::NOTIFY)
 		.Default(Op::NONE);
 }
 
@@ -57,7 +58,7 @@ static bool returns_twice(const Instruction &inst)
 {
 	StringRef name = callee_name(&inst);
 
-	return name.endswith("setjmp") || name == "getcontext" || name == "vfork";
+	return ends_with(name, "setjmp") || name == "getcontext" || name == "vfork";
 }
 
 bool is_tractable(const Function &function)
@@ -170,7 +171,7 @@ static Value *value_if(Value *value, function_ref<bool(Instruction *)> succeeds,
 
 	for (Value *operand : inst->operands())
 		operands.push_back(value_if(operand, succeeds, depth - 1));
-	Value *simple = SimplifyInstructionWithOperands(inst, operands,
+	Value *simple = simplifyInstructionWithOperands(inst, operands,
 							inst->getModule()->getDataLayout());
 	return simple ? simple : value;
 }
@@ -203,12 +204,11 @@ Effect Effects::of(const Instruction &inst)
 /* Calls that neither use the caller's locks nor wait for its threads. A stream can do both. */
 static bool is_service(StringRef name)
 {
-	return StringSwitch<bool>(name)
-		.Cases("malloc", "calloc", "realloc", "free", "strdup", "_ZdlPv", "_ZdaPv", true)
-		.Cases("sprintf", "snprintf", "vsnprintf", "__sprintf_chk", "__snprintf_chk", true)
-		.Cases("abort", "__assert_fail", "marklock_scope_abort", true)
-		.Cases("marklock_notify", "marklock_notify_all", true)
-		.Default(false);
+	static constexpr StringLiteral MEMORY[] = { "malloc", "calloc",  "realloc", "free", "strdup", "_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm" };
+	static constexpr StringLiteral TEXT[] = { "sprintf", "snprintf", "vsnprintf", "__sprintf_chk", "__snprintf_chk" };
+	static constexpr StringLiteral FATAL[] = { "abort", "__assert_fail", "marklock_scope_abort" };
+
+	return is_contained(MEMORY, name) || is_contained(TEXT, name) || is_contained(FATAL, name);
 }
 
 Effect Effects::of_call(const CallBase &call)
@@ -222,7 +222,7 @@ Effect Effects::of_call(const CallBase &call)
 		return Effect::UNKNOWN;
 	if (!callee->isDeclaration())
 		return callee->isInterposable() ? Effect::UNKNOWN : of_body(*callee);
-	if (is_service(callee->getName()))
+	if (is_service(callee->getName()) || op_of(&call) == Op::NOTIFY)
 		return Effect::SLOW;
 	if (!call.willReturn())
 		return Effect::UNKNOWN;
@@ -233,7 +233,7 @@ Effect Effects::of_call(const CallBase &call)
 		return Effect::QUIET;
 	/* The string functions, and the mathematical ones, which write errno. */
 	if (library.getLibFunc(call, known) &&
-	    (call.onlyAccessesArgMemory() || call.onlyWritesMemory()))
+	    (call.onlyAccessesArgMemory() || only_writes_memory(call)))
 		return Effect::QUIET;
 	return Effect::UNKNOWN;
 }
@@ -256,8 +256,8 @@ Effect Effects::of_body(const Function &function)
 
 static bool is_wrapper(StringRef file)
 {
-	return file.endswith("marklock/synchronized.h") || file.contains("/include/c++/") ||
-	       sys::path::filename(file).startswith("marklock.h");
+	return ends_with(file, "marklock/synchronized.h") || file.contains("/include/c++/") ||
+	       starts_with(sys::path::filename(file), "marklock.h");
 }
 
 /* The line of the program's own, if the instruction was inlined from a header's wrapper. */

@@ -3,15 +3,15 @@
 #ifndef MARKLOCK_ELIDE_LOCK_H
 #define MARKLOCK_ELIDE_LOCK_H
 
+#include "compat.h"
+
 #include <llvm/Analysis/MemoryLocation.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
-#include <llvm/IR/Instructions.h>
+#include <llvm/IR/Module.h>
 #include <llvm/IR/PassManager.h>
 
 namespace marklock
 {
-using namespace llvm;
-
 constexpr int64_t WORD_SIZE = 8;
 
 /* While the optimiser runs, a call of marklock_NAME is a call of the declaration marklock.NAME. */

@@ -227,7 +227,7 @@ Value *Merger::hold_is_sound(CallInst *exit, const History &history)
 
 	BasicBlock *known = builder.GetInsertBlock();
 	Instruction *ask = SplitBlockAndInsertIfThen(builder.CreateNot(sound), before(exit), false);
-	PHINode *either = PHINode::Create(sound->getType(), 2, "", before(exit));
+	PHINode *either = IRBuilder<>(before(exit)).CreatePHI(sound->getType(), 2);
 
 	either->addIncoming(builder.getTrue(), known);
 	either->addIncoming(ask_to_keep(exit, ask), ask->getParent());

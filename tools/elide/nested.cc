@@ -14,6 +14,7 @@
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/AliasAnalysis.h>
+#include <llvm/Analysis/DomTreeUpdater.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -144,6 +145,7 @@ void Hold::elide()
 {
 	IRBuilder<> builder(outer->getNextNode());
 	AllocaInst *inside = add_variable(*outer->getFunction(), builder.getFalse());
+	DomTreeUpdater updater(dominators, DomTreeUpdater::UpdateStrategy::Eager);
 
 	builder.CreateStore(builder.CreateIsNull(outer), inside);
 	for (Instruction *end : ends) {
@@ -161,13 +163,13 @@ void Hold::elide()
 		builder.SetInsertPoint(op);
 		Value *outside = builder.CreateNot(builder.CreateLoad(builder.getInt1Ty(), inside));
 		Instruction *fallback = SplitBlockAndInsertIfThen(outside, op, false, nullptr,
-								  &dominators);
-		PHINode *result = PHINode::Create(op->getType(), 2, "", op);
+&updater);
+		PHINode *result = IRBuilder<>(op).CreatePHI(op->getType(), 2);
 
 		op->replaceAllUsesWith(result);
-		op->moveBefore(fallback);
-		cast<CallInst>(op)->addFnAttr(Attribute::get(op->getContext(), FALLBACK));
-		cast<CallInst>(op)->addFnAttr(Attribute::Cold);
+		op->moveBefore(*fallback->getParent(), fallback->getIterator());
+		add_attribute(cast<CallInst>(op), Attribute::get(op->getContext(), FALLBACK));
+		add_attribute(cast<CallInst>(op), Attribute::get(op->getContext(), Attribute::Cold));
 		result->addIncoming(Constant::getNullValue(op->getType()), before);
 		result->addIncoming(op, op->getParent());
 	}

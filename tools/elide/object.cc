@@ -7,20 +7,18 @@
 #include "object.h"
 
 #include <llvm/ADT/SetVector.h>
-#include <llvm/Analysis/CaptureTracking.h>
-#include <llvm/Analysis/ConstantFolding.h>
-#include <llvm/Analysis/MemoryBuiltins.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/GetElementPtrTypeIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/Regex.h>
+#include <optional>
 
 namespace marklock
 {
 static constexpr const char *ESCAPES = "the object escapes";
 static constexpr const char *TOUCHED = "the program may read or write the lock's word";
 
-class Object::Scanner final : CaptureTracker
+class Object::Scanner final : CaptureCollector
 {
 public:
 	Scanner(Object &object, Uses &uses)
@@ -48,12 +46,6 @@ private:
 		return true;
 	}
 
-	bool captured(const Use *use) override
-	{
-		captures.insert(use);
-		return false;
-	}
-
 	bool refuse(const char *why, const Instruction *where)
 	{
 		object.obstacle = { why, where };
@@ -70,19 +62,19 @@ private:
 	}
 
 	/* How far the word lies beyond a pointer, if that is constant. */
-	Optional<int64_t> distance(Value *pointer) const
+	std::optional<int64_t> distance(Value *pointer) const
 	{
 		Address address = address_of(pointer, layout);
 
 		if (address.base != place.base)
-			return None;
+			return std::nullopt;
 		return place.offset - address.offset;
 	}
 
 	bool selects_array(GEPOperator *step) const;
 	bool stays_in_array(Value *pointer) const;
 	bool writes_zero(Instruction *inst, int64_t ahead) const;
-	bool check_access(const Use &use, Optional<uint64_t> size, bool writes);
+	bool check_access(const Use &use, std::optional<uint64_t> size, bool writes);
 	bool check_library(const Use &use, CallBase *call);
 	bool check_call(const Use &use, CallBase *call);
 	bool check(const Use &use);
@@ -92,7 +84,6 @@ private:
 	const Place place;
 	const DataLayout &layout;
 	SetVector<const Use *> all;
-	SmallPtrSet<const Use *, 8> captures;
 	SmallPtrSet<const Value *, 16> derived;
 };
 
@@ -104,7 +95,7 @@ private:
  */
 bool Object::Scanner::selects_array(GEPOperator *step) const
 {
-	Optional<int64_t> ahead = distance(step->getPointerOperand());
+	std::optional<int64_t> ahead = distance(step->getPointerOperand());
 
 	for (auto type = gep_type_begin(step); ahead && type != gep_type_end(step); ++type) {
 		auto *index = dyn_cast<ConstantInt>(type.getOperand());
@@ -176,10 +167,10 @@ bool Object::Scanner::writes_zero(Instruction *inst, int64_t ahead) const
 }
 
 /* An access of @size bytes, or of any number, from the pointer onwards. */
-bool Object::Scanner::check_access(const Use &use, Optional<uint64_t> size, bool writes)
+bool Object::Scanner::check_access(const Use &use, std::optional<uint64_t> size, bool writes)
 {
 	auto *inst = cast<Instruction>(use.getUser());
-	Optional<int64_t> ahead = distance(use.get());
+	std::optional<int64_t> ahead = distance(use.get());
 
 	if (ahead && *ahead <= -WORD_SIZE)
 		return true;
@@ -196,7 +187,7 @@ bool Object::Scanner::check_access(const Use &use, Optional<uint64_t> size, bool
 bool Object::Scanner::check_library(const Use &use, CallBase *call)
 {
 	bool initialises = callee_name(call) == "marklock_init";
-	Optional<int64_t> ahead = distance(use.get());
+	std::optional<int64_t> ahead = distance(use.get());
 
 	if (use.getOperandNo() || (op_of(call) == Op::NONE && !initialises))
 		return refuse(
@@ -240,7 +231,7 @@ static bool is_fortified_text(const CallBase *call, unsigned int number)
 bool Object::Scanner::check_call(const Use &use, CallBase *call)
 {
 	Function *callee = call->getCalledFunction();
-	Optional<int64_t> ahead = distance(use.get());
+	std::optional<int64_t> ahead = distance(use.get());
 	unsigned int number = use.getOperandNo();
 	LibFunc known;
 
@@ -249,17 +240,17 @@ bool Object::Scanner::check_call(const Use &use, CallBase *call)
 	if (call->isLifetimeStartOrEnd())
 		return callee->getIntrinsicID() == Intrinsic::lifetime_end ||
 		       record(call, { Event::UNSET });
-	if (isFreeCall(call, &object.library) || callee->getIntrinsicID() == Intrinsic::objectsize)
+	if (getFreedOperand(call, &object.library) == use.get() || callee->getIntrinsicID() == Intrinsic::objectsize)
 		return true;
 	if (auto *memory = dyn_cast<MemIntrinsic>(call); memory && !memory->isVolatile()) {
 		auto *length = dyn_cast<ConstantInt>(memory->getLength());
 
-		return check_access(use, length ? length->getZExtValue() : Optional<uint64_t>(),
+		return check_access(use, length ? length->getZExtValue() : std::optional<uint64_t>(),
 				    number == 0);
 	}
 	if (call->isByValArgument(number) || is_fortified_text(call, number))
-		return check_access(use, None, false);
-	if (callee->isDeclaration() && callee->getName().startswith("marklock"))
+		return check_access(use, std::nullopt, false);
+	if (callee->isDeclaration() && starts_with(callee->getName(), "marklock"))
 		return check_library(use, call);
 
 	if (ahead && !callee->isDeclaration() && !callee->isInterposable() &&
@@ -275,9 +266,9 @@ bool Object::Scanner::check_call(const Use &use, CallBase *call)
 	/* strcpy() and its kind keep a pointer only by returning it. */
 	if (object.library.getLibFunc(*call, known) &&
 	    (!captures.count(&use) || (call->onlyAccessesArgMemory() && call->use_empty())))
-		return check_access(use, None, false);
+		return check_access(use, std::nullopt, false);
 	if (callee->isDeclaration() && is_printed_text(call, number))
-		return check_access(use, None, false);
+		return check_access(use, std::nullopt, false);
 	if (!call->doesNotCapture(number))
 		return refuse(ESCAPES, call);
 	return stays_in_array(use.get()) || refuse(TOUCHED, call);
@@ -300,11 +291,12 @@ bool Object::Scanner::check(const Use &use)
 	if (isa<GetElementPtrInst, BitCastInst, PHINode, SelectInst>(inst))
 		return true;
 
-	Optional<MemoryLocation> access = MemoryLocation::getOrNone(inst);
+	auto access = MemoryLocation::getOrNone(inst);
 
-	if (!access || !access->Size.hasValue())
+	if (!access || !access->Size.hasValue() ||
+ (isa<LoadInst, StoreInst>(inst) && isa<ScalableVectorType>(getLoadStoreType(inst))))
 		return refuse(TOUCHED, inst);
-	return check_access(use, access->Size.getValue(), isa<StoreInst>(inst));
+	return check_access(use, uint64_t(access->Size.getValue()), isa<StoreInst>(inst));
 }
 
 const Uses *Object::scan(Place place, Function *function)

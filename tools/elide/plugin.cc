@@ -15,11 +15,8 @@
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/Passes/PassBuilder.h>
-#include <llvm/Passes/PassPlugin.h>
 #include <llvm/Transforms/IPO/GlobalDCE.h>
 #include <llvm/Transforms/Scalar/EarlyCSE.h>
-#include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -60,8 +57,13 @@ SmallVector<CallInst *> calls_of(Function &function)
 		    call->getFunction()->hasOptNone())
 			continue;
 		call->setDoesNotThrow();
-		calls.push_back(isa<InvokeInst>(call) ? changeToCall(cast<InvokeInst>(call)) :
-							cast<CallInst>(call));
+		if (auto *invoke = dyn_cast<InvokeInst>(call)) {
+			BasicBlock *block = invoke->getParent();
+
+			changeToCall(invoke);
+			call = cast<CallInst>(block->getTerminator()->getPrevNode());
+		}
+		calls.push_back(cast<CallInst>(call));
 	}
 	return calls;
 }
@@ -128,7 +130,7 @@ void call_slow_path(CallInst *call, StringRef name)
 	CallInst *direct = CallInst::Create(slow, args);
 
 	direct->setDoesNotThrow();
-	direct->addFnAttr(Attribute::Cold);
+	add_attribute(direct, Attribute::get(call->getContext(), Attribute::Cold));
 	ReplaceInstWithInst(call, direct);
 }
 
@@ -139,7 +141,7 @@ void reveal(Function &function)
 	SmallVector<CallInst *> calls;
 
 	for (Instruction &inst : instructions(function))
-		if (callee_name(&inst).startswith(STAND_IN))
+		if (starts_with(callee_name(&inst), STAND_IN))
 			calls.push_back(cast<CallInst>(&inst));
 
 	for (CallInst *call : calls) {
@@ -206,8 +208,8 @@ struct HideLocks : PassInfoMixin<HideLocks> {
 
 		/* The scopes first, so that a function that is not optimised gets no stand-in. */
 		for (auto &[function, name] : api)
-			if (StringRef(name).startswith("scope_") ||
-			    StringRef(name).startswith("notify"))
+			if (starts_with(name, "scope_") ||
+			    starts_with(name, "notify"))
 				inline_calls_of(*function);
 		for (auto &[function, name] : api)
 			if (is_contained(HIDDEN, name))
@@ -327,7 +329,7 @@ FunctionPassManager first_cleanup()
 	FunctionPassManager passes;
 
 	passes.addPass(SimplifyCFGPass());
-	passes.addPass(SROAPass());
+	passes.addPass(sroa_pass());
 	passes.addPass(EarlyCSEPass());
 	return passes;
 }
@@ -340,7 +342,7 @@ void register_passes(PassBuilder &builder)
 				passes.addPass(HideLocks());
 		});
 	builder.registerPipelineEarlySimplificationEPCallback(
-		[](ModulePassManager &passes, OptimizationLevel) {
+		[](ModulePassManager &passes, OptimizationLevel, auto...) {
 			passes.addPass(DropScopes());
 			passes.addPass(ElideLocks(Stage::SOURCE, first_cleanup()));
 		});
@@ -348,7 +350,7 @@ void register_passes(PassBuilder &builder)
 		passes.addPass(ElideLocks(Stage::INLINED, first_cleanup()));
 	});
 	builder.registerOptimizerLastEPCallback(
-		[&builder](ModulePassManager &passes, OptimizationLevel level) {
+		[&builder](ModulePassManager &passes, OptimizationLevel level, auto...) {
 			auto cleanup = [&] {
 				return builder.buildFunctionSimplificationPipeline(
 					level, ThinOrFullLTOPhase::None);

@@ -7,7 +7,6 @@
 #include "object.h"
 
 #include <llvm/ADT/SetVector.h>
-#include <llvm/Analysis/MemoryBuiltins.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 namespace marklock
@@ -137,7 +136,7 @@ bool is_allocation(Value *value, FunctionAnalysisManager &analyses)
 {
 	return isa<AllocaInst>(value) ||
 	       (isa<CallBase>(value) &&
-		isMallocOrCallocLikeFn(value, &library_at(cast<CallBase>(value), analyses)));
+		isAllocLikeFn(value, &library_at(cast<CallBase>(value), analyses)));
 }
 
 /* Locks in allocations, by base and offset, each with a call in that function that enters it. */
