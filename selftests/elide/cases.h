@@ -26,13 +26,25 @@ struct counter {
 	long value;
 };
 
+#define ADD(counter, amount)                             \
+	do {                                             \
+		MARKLOCK_SYNCHRONIZED(&(counter)->lock); \
+		(counter)->value += (amount);            \
+	} while (0)
+
 /* These are in outside.c, where the pass cannot see them. */
 
 extern struct counter *published;
+/* Calls of some of the compiler's arithmetic functions, and those made with that lock held. */
+extern volatile unsigned int runtime_calls, runtime_calls_with_lock;
 
 void nothing(void);
 unsigned int published_depth(void);
+/* The same, by a function that claims to touch no memory. */
+unsigned int published_depth_as_const(long unused) __attribute__((const, nothrow));
 void release_published(void);
+/* Stands for a call that a later version of the library adds. It gives the depth. */
+unsigned int marklock_from_the_future(marklock_t *lock);
 /* Leaves the lock so that the next enter returns @error: 0, EOWNERDEAD or ENOTRECOVERABLE. */
 struct counter *counter_giving(int error);
 /* What a try_enter by another thread returns. */

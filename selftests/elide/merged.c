@@ -10,12 +10,6 @@
 
 #define THREADS 4
 
-#define ADD(counter, amount)                             \
-	do {                                             \
-		MARKLOCK_SYNCHRONIZED(&(counter)->lock); \
-		(counter)->value += (amount);            \
-	} while (0)
-
 CASE void in_a_row(struct counter *counter, bool third)
 {
 	ADD(counter, 1);
@@ -85,11 +79,8 @@ NOINLINE long work(long n)
 
 CASE void loop_with_work(struct counter *counter, int count)
 {
-	for (int i = 0; i < count; i++) {
-		long amount = work(i);
-
-		ADD(counter, amount); /* done-remark {{while nobody contends}} */
-	}
+	for (int i = 0; i < count; i++)
+		ADD(counter, work(i)); /* done-remark {{while nobody contends}} */
 }
 
 /* It ends only if a contender gets a turn. */
@@ -227,7 +218,7 @@ CASE void lock_taken_before(marklock_t *lock, marklock_t *other)
 
 CASE void waited_on(struct counter *counter, const struct timespec *past)
 {
-	ADD(counter, 1); /* missed-remark {{waited on, hashed or inspected}} */
+	ADD(counter, 1); /* missed-remark {{waited on, hashed, inspected}} */
 	MARKLOCK_SYNCHRONIZED(&counter->lock);
 	require(marklock_wait_until(&counter->lock, past) == ETIMEDOUT);
 }

@@ -6,7 +6,7 @@
 
 static void add(struct counter *counter, long amount)
 {
-	MARKLOCK_SYNCHRONIZED(&counter->lock); /* done-remark 5 {{nested enter elided}} */
+	MARKLOCK_SYNCHRONIZED(&counter->lock); /* done-remark 4 {{nested enter elided}} */
 	counter->value += amount;
 }
 
@@ -27,8 +27,9 @@ CASE void transfer(struct counter *from, struct counter *to)
 {
 	MARKLOCK_SYNCHRONIZED(&from->lock);
 	MARKLOCK_SYNCHRONIZED(&to->lock);
-	add(from, -1);
 	add(to, 1);
+	/* The second enter may have run a repair function. */
+	add(from, -1);
 }
 
 CASE void keeps_errors(marklock_t *lock, int outer, int inner, int left)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the cases need from another translation unit. Link with --wrap=marklock_enter. */
+/* What the cases need from another translation unit. Link with --wrap for each __wrap_. */
 #include <pthread.h>
 
 #include "cases.h"
 
 struct counter *published;
+volatile unsigned int runtime_calls, runtime_calls_with_lock;
 
 static __thread unsigned long enters;
 
@@ -25,6 +26,20 @@ unsigned long real_enters(void)
 	return count;
 }
 
+#define WATCHED(type, name, parameters, arguments)            \
+	type __real_##name parameters;                        \
+	type __wrap_##name parameters;                        \
+	type __wrap_##name parameters                         \
+	{                                                     \
+		runtime_calls++;                              \
+		runtime_calls_with_lock += published_depth(); \
+		return __real_##name arguments;               \
+	}
+
+WATCHED(__uint128_t, __udivti3, (__uint128_t a, __uint128_t b), (a, b))
+WATCHED(double, __floatuntidf, (__uint128_t a), (a))
+WATCHED(double, __powidf2, (double a, int b), (a, b))
+
 void nothing(void)
 {
 }
@@ -32,6 +47,17 @@ void nothing(void)
 unsigned int published_depth(void)
 {
 	return marklock_depth(&published->lock);
+}
+
+unsigned int published_depth_as_const(long unused)
+{
+	(void)unused;
+	return published_depth();
+}
+
+unsigned int marklock_from_the_future(marklock_t *lock)
+{
+	return marklock_depth(lock);
 }
 
 void release_published(void)

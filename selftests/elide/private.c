@@ -6,6 +6,9 @@
 #include "cases.h"
 
 struct buffer {
+#if __clang_major__ >= 15
+	size_t first; /* an array here could not be told from the whole object */
+#endif
 	char text[16];
 	marklock_t lock;
 	size_t length;
@@ -160,12 +163,13 @@ CASE void escapes_by_a_result(long value)
 CASE void escapes_as_text(void)
 {
 	struct buffer buffer = { 0 };
+	char line[32], *text;
 	struct buffer *found;
-	char line[32];
 
 	MARKLOCK_SYNCHRONIZED(&buffer.lock); /* missed-remark {{the object escapes}} */
 	snprintf(line, sizeof(line), "%20p", buffer.text);
-	require(sscanf(line, "%p", (void **)&found) == 1);
+	require(sscanf(line, "%p", (void **)&text) == 1);
+	found = (struct buffer *)(text - offsetof(struct buffer, text));
 	require(tried_elsewhere(&found->lock) == EBUSY);
 }
 

@@ -1,17 +1,21 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# The compiler pass, as installed. SEED and PROGRAMS choose other random programs, and more.
+# The compiler pass, as installed: every check with one clang, and the main ones with each other.
+# LLVM chooses that one. SEED and PROGRAMS choose other random programs, and more.
 set -euo pipefail
 
 cd "$(dirname "$0")/../.."
 . selftests/support/tap.sh
 
 readonly CASES=selftests/elide
-readonly PROGRAMS_WITH_CASES=(private.c nested.c merged.c guards.cc)
+readonly PROGRAMS_WITH_CASES=(private.c nested.c merged.c between.c unknown.c guards.cc)
+readonly LLVM=${LLVM:-14}
+clang=clang-$LLVM
 tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 
+make -s elide-all >&2
 make -s BUILD="${BUILD:-build}" PREFIX="$tmp/prefix" LDCONFIG=: install-lib install-elide >&2
 export PKG_CONFIG_PATH=$tmp/prefix/lib/pkgconfig LD_LIBRARY_PATH=$tmp/prefix/lib
 read -ra with_pass < <(pkg-config --cflags marklock-elide)
@@ -20,7 +24,7 @@ read -ra libs < <(pkg-config --libs marklock-elide)
 
 compile() {
 	[[ $* != *guards.cc* ]] || set -- -std=c++17 "$@"
-	clang-14 -O2 -D_GNU_SOURCE "$@"
+	"$clang" -O2 -D_GNU_SOURCE "$@"
 }
 
 with() {
@@ -37,7 +41,8 @@ without -c -o "$tmp/outside.o" $CASES/outside.c
 # usage: run with|without ARGUMENT...
 run() {
 	"$@" -o "$tmp/program" "$tmp"/{outside,support}.o "${libs[@]}" -lstdc++ \
-		-Wl,--wrap=marklock_enter && timeout 120 "$tmp/program"
+		-Wl,--wrap={marklock_enter,__udivti3,__floatuntidf,__powidf2} &&
+		timeout 120 "$tmp/program"
 }
 
 # usage: all_cases_pass with|without OPTION...
@@ -110,7 +115,7 @@ remarks_say_what_was_done_and_no_more() {
 remarks_say_why_not() {
 	local file
 
-	for file in private.c nested.c merged.c; do
+	for file in private.c nested.c merged.c between.c unknown.c; do
 		with -Rpass-missed=marklock -Xclang -verify=missed \
 			-Xclang -verify-ignore-unexpected=remark -S -o /dev/null "$CASES/$file"
 	done
@@ -121,7 +126,7 @@ private_locks_are_never_entered() {
 }
 
 nested_holds_are_entered_once() {
-	enters nested.c 4
+	enters nested.c 5
 }
 
 merged_holds_are_entered_once_a_turn() {
@@ -151,6 +156,30 @@ random_programs_behave_the_same() {
 	done
 }
 
+# usage: main_checks_pass VERSION
+main_checks_pass() {
+	clang=clang-$1
+	the_model_compiles_as_with_no_lock
+	all_cases_pass with -g
+	remarks_say_what_was_done_and_no_more
+	remarks_say_why_not
+	private_locks_are_never_entered
+	nested_holds_are_entered_once
+	merged_holds_are_entered_once_a_turn
+	what_is_left_stays_inline
+	PROGRAMS=${PROGRAMS:-20} random_programs_behave_the_same
+}
+
+a_compiler_with_no_plugin_is_told_so() {
+	local status=0
+
+	rm "$tmp/prefix/lib/marklock"/elide-for-*[-.]"$LLVM".*
+	with -c -o /dev/null $CASES/model.c 2>"$tmp/errors" || status=$?
+	((status == 1))
+	grep -q 'no plugin fits this compiler' "$tmp/errors"
+	[[ $(<"$tmp/errors") != *'submit a bug report'* ]]
+}
+
 uninstall_removes_it() {
 	make -s PREFIX="$tmp/prefix" uninstall-elide
 	[[ -z $(find "$tmp/prefix" -name '*elide*') ]]
@@ -161,10 +190,18 @@ installs_without_llvm() {
 	[[ $(make -nB BUILD="${BUILD:-build}" LLVM_CONFIG=false all install) != *elide.so* ]]
 }
 
+other_versions=()
+for version in $(make -s elide-versions); do
+	[[ $version != "$LLVM" ]] || continue
+	eval "the_main_checks_pass_with_clang_$version() { main_checks_pass $version; }"
+	other_versions+=("the_main_checks_pass_with_clang_$version")
+done
+
 tap_run the_model_compiles_as_with_no_lock the_cases_pass_without_the_pass \
 	the_cases_pass_at_every_level the_cases_pass_with_lto the_cases_pass_when_fortified \
 	the_cases_pass_without_builtins the_pass_may_be_named_twice \
 	remarks_say_what_was_done_and_no_more \
 	remarks_say_why_not private_locks_are_never_entered nested_holds_are_entered_once \
 	merged_holds_are_entered_once_a_turn what_is_left_stays_inline \
-	random_programs_behave_the_same uninstall_removes_it installs_without_llvm
+	random_programs_behave_the_same "${other_versions[@]}" \
+	a_compiler_with_no_plugin_is_told_so uninstall_removes_it installs_without_llvm

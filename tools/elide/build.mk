@@ -36,8 +36,8 @@ ELIDE_LOADER_SRC := tools/elide/loader.cc
 ELIDE_SRCS := $(filter-out $(ELIDE_LOADER_SRC),$(wildcard tools/elide/*.cc))
 ELIDE_LINK = $(ELIDE_CXXFLAGS) -fPIC -fvisibility=hidden -shared -Wl,-z,defs -o $@ $<
 
-.PHONY: elide elide-all need-elide-all install-elide uninstall-elide bench-elide warnings-elide \
-	tidy-elide
+.PHONY: elide elide-all need-elide-all elide-versions install-elide uninstall-elide bench-elide \
+	warnings-elide tidy-elide
 
 elide: $(ELIDE_LOADER) $(ELIDE_PLUGINS)
 test: elide-all
@@ -59,6 +59,9 @@ need-elide-all:
 # Only a new make finds what has just been fetched.
 elide-all: need-elide-all
 	@$(MAKE) elide
+
+elide-versions:
+	@echo $(LLVM_PRESENT)
 
 # The plugin is compiled as one file, as most of the time goes on LLVM's headers. clang-tidy's
 # analyser looks into included sources only if that file has this name.

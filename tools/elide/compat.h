@@ -12,6 +12,12 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Scalar/SROA.h>
 
+#if LLVM_VERSION_MAJOR >= 16
+#include <llvm/TargetParser/Triple.h>
+#else
+#include <llvm/ADT/Triple.h>
+#endif
+
 #if LLVM_VERSION_MAJOR >= 22
 #include <llvm/Plugins/PassPlugin.h>
 #else
@@ -52,9 +58,14 @@ inline Constant *getInitialValueOfAllocation(const CallBase *call, const TargetL
 	return isCallocLikeFn(call, library) ? Constant::getNullValue(type) : nullptr;
 }
 
-inline Constant *ConstantFoldLoadFromConst(Constant *value, Type *type, const APInt &,
+inline Constant *ConstantFoldLoadFromConst(Constant *value, Type *type, const APInt &offset,
 					   const DataLayout &)
 {
+	uint64_t size = type->getIntegerBitWidth() / 8;
+
+	if (value->getType()->isVectorTy() && value->getType()->getScalarType() == type &&
+	    !offset.urem(size))
+		return value->getAggregateElement(offset.getZExtValue() / size);
 	return value->isNullValue() ? Constant::getNullValue(type) : nullptr;
 }
 

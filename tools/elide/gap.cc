@@ -59,15 +59,7 @@ bool Gap::Search::is_enter(const Instruction &inst) const
 
 Obstacle Gap::Search::check_memory(Instruction &inst, SmallVectorImpl<Instruction *> &suspects)
 {
-	const auto *call = dyn_cast<CallBase>(&inst);
-
 	if (!isModOrRefSet(aliases.getModRefInfo(&inst, word)))
-		return {};
-	/* A mark word is no string, and errno is no mark word. */
-	if (call && call->getCalledFunction()->isDeclaration() &&
-	    ((call->onlyReadsMemory() && starts_with(callee_name(call), "str")) ||
-	     none_of(call->args(),
-		     [](Value *arg) { return arg->getType()->isPtrOrPtrVectorTy(); })))
 		return {};
 	if (!isa<LoadInst, StoreInst>(inst) ||
 	    aliases.alias(MemoryLocation::get(&inst), word) != AliasResult::MayAlias)
@@ -89,9 +81,11 @@ Obstacle Gap::Search::check(BasicBlock *block, SmallVectorImpl<Instruction *> &s
 	for (Instruction &inst : block->instructionsWithoutDebug()) {
 		if (op_of(&inst) != Op::NONE && !alike(&inst, gap.exit))
 			return { "that could change the order of two locks", &inst };
-		if (effects.of(inst) != Effect::QUIET || isa<AllocaInst>(inst) ||
-		    (inst.isTerminator() && !isa<BranchInst, SwitchInst>(inst)))
-			return { "the code between them may block or synchronize", &inst };
+		if (Effect effect = effects.of(inst); effect != Effect::QUIET)
+			return { effect == Effect::SLOW ?
+					 "the code between them may take long or make a call" :
+					 "the code between them may block or synchronize",
+				 &inst };
 		if (++size > GAP_SIZE)
 			return { "too much code lies between them" };
 		if (Obstacle obstacle = check_memory(inst, suspects))

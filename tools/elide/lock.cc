@@ -4,7 +4,6 @@
 
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/ADT/StringSwitch.h>
-#include <llvm/Analysis/CFG.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/IRBuilder.h>
@@ -40,6 +39,20 @@ Op op_of(const Value *value)
 bool is_fallback(const Instruction *inst)
 {
 	return isa<CallInst>(inst) && cast<CallInst>(inst)->hasFnAttr(FALLBACK);
+}
+
+bool is_pin(const Value *value)
+{
+	return callee_name(value) == PIN;
+}
+
+Function *declare_marker(Module &module, StringRef name)
+{
+	FunctionType *type = FunctionType::get(Type::getVoidTy(module.getContext()), true);
+	auto *marker = cast<Function>(module.getOrInsertFunction(name, type).getCallee());
+
+	marker->setDoesNotThrow();
+	return marker;
 }
 
 SmallVector<CallInst *> operations(Function &function)
@@ -135,16 +148,23 @@ SmallPtrSet<const BasicBlock *, 4> input_blocks(const Instruction *op)
 	return blocks;
 }
 
+/* Any call of the library's is one, unless it is known not to be. */
+static bool is_observer(const Instruction &inst)
+{
+	StringRef name = callee_name(&inst);
+
+	if (!starts_with(name, "marklock_"))
+		return name == UNKNOWN_CALL;
+	return op_of(&inst) == Op::NONE && name != "marklock_consistent" &&
+	       name != "marklock_keep_repairable" && name != "marklock_init" &&
+	       cast<CallBase>(inst).getCalledFunction()->isDeclaration();
+}
+
 Observers::Observers(Function &function)
 {
-	for (Instruction &inst : instructions(function)) {
-		StringRef name = callee_name(&inst);
-
-		if (name.consume_front("marklock_") &&
-		    (name.contains("wait") || name == "hash" || name == "depth" ||
-		     name == "inspect" || name == "describe" || name == "layout"))
+	for (Instruction &inst : instructions(function))
+		if (is_observer(inst))
 			calls.push_back(cast<CallBase>(&inst));
-	}
 }
 
 const Instruction *Observers::find(const Instruction *op) const
@@ -198,15 +218,21 @@ Effect Effects::of(const Instruction &inst)
 		return of_call(*call);
 	if (inst.mayThrow())
 		return Effect::UNKNOWN;
-	return inst.isAtomic() || inst.isVolatile() ? Effect::SHARED : Effect::QUIET;
+	if (inst.isAtomic() || inst.isVolatile())
+		return Effect::SHARED;
+	return is_brief(inst, target) ? Effect::QUIET : Effect::SLOW;
 }
 
 /* Calls that neither use the caller's locks nor wait for its threads. A stream can do both. */
 static bool is_service(StringRef name)
 {
-	static constexpr StringLiteral MEMORY[] = { "malloc", "calloc",  "realloc", "free", "strdup", "_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm" };
-	static constexpr StringLiteral TEXT[] = { "sprintf", "snprintf", "vsnprintf", "__sprintf_chk", "__snprintf_chk" };
-	static constexpr StringLiteral FATAL[] = { "abort", "__assert_fail", "marklock_scope_abort" };
+	static constexpr StringLiteral MEMORY[] = { "malloc",  "calloc", "realloc",
+						    "free",    "strdup", "_ZdlPv",
+						    "_ZdlPvm", "_ZdaPv", "_ZdaPvm" };
+	static constexpr StringLiteral TEXT[] = { "sprintf", "snprintf", "vsnprintf",
+						  "__sprintf_chk", "__snprintf_chk" };
+	static constexpr StringLiteral FATAL[] = { "abort", "__assert_fail",
+						   "marklock_scope_abort" };
 
 	return is_contained(MEMORY, name) || is_contained(TEXT, name) || is_contained(FATAL, name);
 }
@@ -228,27 +254,31 @@ Effect Effects::of_call(const CallBase &call)
 		return Effect::UNKNOWN;
 	if (call.isVolatile())
 		return Effect::SHARED;
-	if (isa<MemIntrinsic>(call) || call.doesNotAccessMemory() ||
-	    (callee->isIntrinsic() && call.hasFnAttr(Attribute::NoSync)))
+	if (is_brief(call, target))
 		return Effect::QUIET;
-	/* The string functions, and the mathematical ones, which write errno. */
+	if (isa<MemIntrinsic>(call) ||
+	    (callee->isIntrinsic() &&
+	     (call.doesNotAccessMemory() || call.hasFnAttr(Attribute::NoSync))))
+		return Effect::SLOW;
+	/*
+	 * The string functions, and the mathematical ones, which write errno. Any other function may
+	 * take locks, even if it is declared const: a getter that initialises lazily does.
+	 */
 	if (library.getLibFunc(call, known) &&
 	    (call.onlyAccessesArgMemory() || only_writes_memory(call)))
-		return Effect::QUIET;
+		return Effect::SLOW;
 	return Effect::UNKNOWN;
 }
 
 Effect Effects::of_body(const Function &function)
 {
-	SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> loops;
+	Effect worst = Effect::SLOW;
 	/* A recursive call finds this. */
 	auto [entry, is_new] = bodies.try_emplace(&function, Effect::UNKNOWN);
 
 	if (!is_new)
 		return entry->second;
 
-	FindFunctionBackedges(function, loops);
-	Effect worst = loops.empty() ? Effect::QUIET : Effect::SLOW;
 	for (const Instruction &inst : instructions(function))
 		worst = std::max(worst, of(inst));
 	return bodies[&function] = worst;

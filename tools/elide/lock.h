@@ -7,6 +7,7 @@
 
 #include <llvm/Analysis/MemoryLocation.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PassManager.h>
 
@@ -16,6 +17,10 @@ constexpr int64_t WORD_SIZE = 8;
 
 /* While the optimiser runs, a call of marklock_NAME is a call of the declaration marklock.NAME. */
 constexpr StringLiteral STAND_IN = "marklock.";
+/* Calls of these two do nothing, and go when the stand-ins do. A pin is explained in pin.cc. */
+constexpr StringLiteral PIN = "marklock.pin";
+/* It is given the pointers of a marklock call that the pass does not know, and that is inlined. */
+constexpr StringLiteral UNKNOWN_CALL = "marklock.unknown";
 /* On a call that runs only after an error. It gets no inline path, and no further attention. */
 constexpr StringLiteral FALLBACK = "marklock-fallback";
 
@@ -28,6 +33,8 @@ enum class Op {
 
 Op op_of(const Value *value);
 bool is_fallback(const Instruction *inst);
+bool is_pin(const Value *value);
+Function *declare_marker(Module &module, StringRef name);
 StringRef callee_name(const Value *value);
 /* The enters and exits, each after those that dominate it. */
 SmallVector<CallInst *> operations(Function &function);
@@ -53,7 +60,7 @@ bool alike(const Instruction *op, const Instruction *other);
 /* The blocks that give that expression new inputs. */
 SmallPtrSet<const BasicBlock *, 4> input_blocks(const Instruction *op);
 
-/* The calls in a function that wait on a lock, hash it or look at it. */
+/* The calls in a function that wait on a lock, hash it, look at it, or do something unknown. */
 class Observers
 {
 public:
@@ -68,9 +75,12 @@ private:
 SmallVector<BasicBlock *> successors_if(BasicBlock *block,
 					function_ref<bool(Instruction *)> succeeds);
 
+/* Whether it becomes a few machine instructions, and no call. */
+bool is_brief(const Instruction &inst, const TargetTransformInfo &target);
+
 /* The worst that an instruction can do. Each includes those before it. */
 enum class Effect {
-	QUIET,	 /* plain computation and memory accesses, soon over */
+	QUIET,	 /* brief computation and plain memory accesses */
 	SLOW,	 /* takes any time, but tells no other thread to look at a lock */
 	SHARED,	 /* may synchronize, but leaves this thread's holds as they are */
 	UNKNOWN, /* may use any lock, fork or throw */
@@ -79,7 +89,9 @@ enum class Effect {
 class Effects
 {
 public:
-	explicit Effects(const TargetLibraryInfo &library) : library(library)
+	Effects(Function &function, FunctionAnalysisManager &analyses)
+		: library(analyses.getResult<TargetLibraryAnalysis>(function)),
+		  target(analyses.getResult<TargetIRAnalysis>(function))
 	{
 	}
 	Effect of(const Instruction &inst);
@@ -89,6 +101,7 @@ private:
 	Effect of_body(const Function &function);
 
 	const TargetLibraryInfo &library;
+	const TargetTransformInfo &target;
 	DenseMap<const Function *, Effect> bodies;
 };
 
@@ -103,7 +116,8 @@ struct Obstacle {
 	}
 };
 
-constexpr const char *OBSERVED = "the lock is waited on, hashed or inspected";
+constexpr const char *OBSERVED =
+	"the lock is waited on, hashed, inspected or otherwise passed to the library";
 
 bool explaining(const Function &function);
 void remark_done(const Instruction *at, StringRef name, const Twine &text);
@@ -123,6 +137,7 @@ enum class Stage {
 SmallVector<Function *> elide_private(ArrayRef<Function *> functions, Stage stage,
 				      FunctionAnalysisManager &analyses);
 void explain_private(ArrayRef<Function *> functions, FunctionAnalysisManager &analyses);
+bool pin_slow_work(Function &function, FunctionAnalysisManager &analyses);
 bool elide_nested(Function &function, FunctionAnalysisManager &analyses);
 void explain_nested(Function &function, FunctionAnalysisManager &analyses);
 /* @may_keep is marklock_may_keep(), or null in a program that inlines nothing. */

@@ -41,7 +41,7 @@ class Merger
 public:
 	Merger(Function &function, Function *may_keep, FunctionAnalysisManager &analyses)
 		: function(function), may_keep(may_keep), ops(operations(function)),
-		  effects(analyses.getResult<TargetLibraryAnalysis>(function)), observers(function),
+		  effects(function, analyses), observers(function),
 		  aliases(analyses.getResult<AAManager>(function)),
 		  dominators(analyses.getResult<DominatorTreeAnalysis>(function)),
 		  loops(analyses.getResult<LoopAnalysis>(function))
@@ -78,7 +78,7 @@ bool is_candidate(CallInst *op)
 /* The mathematical and the memory intrinsics become calls too. */
 bool is_real_call(const Instruction &inst)
 {
-	return isa<CallBase>(inst) && op_of(&inst) == Op::NONE &&
+	return isa<CallBase>(inst) && op_of(&inst) == Op::NONE && !is_pin(&inst) &&
 	       (!isa<IntrinsicInst>(inst) || isa<MemIntrinsic>(inst) ||
 		inst.getType()->isFPOrFPVectorTy());
 }

@@ -63,11 +63,12 @@ bool Hold::is_own(Instruction *inst) const
 	       lock_of(inst) == lock_of(outer) && dominators.dominates(outer, inst);
 }
 
+/* Another enter is unknown code too, as it may run the program's repair function. */
 bool Hold::may_release(Instruction *inst)
 {
 	if (op_of(inst) == Op::EXIT)
 		return !aliases.isNoAlias(word_of(inst), word_of(outer));
-	return inst == outer || (op_of(inst) != Op::ENTER && effects.of(*inst) == Effect::UNKNOWN);
+	return effects.of(*inst) == Effect::UNKNOWN;
 }
 
 /* Takes the point across its instruction. False if the hold ends there. */
@@ -163,13 +164,14 @@ void Hold::elide()
 		builder.SetInsertPoint(op);
 		Value *outside = builder.CreateNot(builder.CreateLoad(builder.getInt1Ty(), inside));
 		Instruction *fallback = SplitBlockAndInsertIfThen(outside, op, false, nullptr,
-&updater);
+								  &updater);
 		PHINode *result = IRBuilder<>(op).CreatePHI(op->getType(), 2);
 
 		op->replaceAllUsesWith(result);
 		op->moveBefore(*fallback->getParent(), fallback->getIterator());
 		add_attribute(cast<CallInst>(op), Attribute::get(op->getContext(), FALLBACK));
-		add_attribute(cast<CallInst>(op), Attribute::get(op->getContext(), Attribute::Cold));
+		add_attribute(cast<CallInst>(op),
+			      Attribute::get(op->getContext(), Attribute::Cold));
 		result->addIncoming(Constant::getNullValue(op->getType()), before);
 		result->addIncoming(op, op->getParent());
 	}
@@ -178,7 +180,7 @@ void Hold::elide()
 void for_each_hold(Function &function, FunctionAnalysisManager &analyses,
 		   function_ref<void(Hold &)> visit)
 {
-	Effects effects(analyses.getResult<TargetLibraryAnalysis>(function));
+	Effects effects(function, analyses);
 	Observers observers(function);
 
 	for (CallInst *op : operations(function)) {

@@ -190,9 +190,7 @@ bool Object::Scanner::check_library(const Use &use, CallBase *call)
 	std::optional<int64_t> ahead = distance(use.get());
 
 	if (use.getOperandNo() || (op_of(call) == Op::NONE && !initialises))
-		return refuse(
-			"the lock is waited on, hashed, inspected or otherwise passed to the library",
-			call);
+		return refuse(OBSERVED, call);
 	if (!ahead)
 		return refuse("which lock is meant is known only at run time", call);
 	if (*ahead)
@@ -237,15 +235,19 @@ bool Object::Scanner::check_call(const Use &use, CallBase *call)
 
 	if (!callee || !call->isArgOperand(&use))
 		return refuse(ESCAPES, call);
+	if (is_pin(call))
+		return true;
 	if (call->isLifetimeStartOrEnd())
 		return callee->getIntrinsicID() == Intrinsic::lifetime_end ||
 		       record(call, { Event::UNSET });
-	if (getFreedOperand(call, &object.library) == use.get() || callee->getIntrinsicID() == Intrinsic::objectsize)
+	if (getFreedOperand(call, &object.library) == use.get() ||
+	    callee->getIntrinsicID() == Intrinsic::objectsize)
 		return true;
 	if (auto *memory = dyn_cast<MemIntrinsic>(call); memory && !memory->isVolatile()) {
 		auto *length = dyn_cast<ConstantInt>(memory->getLength());
 
-		return check_access(use, length ? length->getZExtValue() : std::optional<uint64_t>(),
+		return check_access(use,
+				    length ? length->getZExtValue() : std::optional<uint64_t>(),
 				    number == 0);
 	}
 	if (call->isByValArgument(number) || is_fortified_text(call, number))
@@ -294,7 +296,7 @@ bool Object::Scanner::check(const Use &use)
 	auto access = MemoryLocation::getOrNone(inst);
 
 	if (!access || !access->Size.hasValue() ||
- (isa<LoadInst, StoreInst>(inst) && isa<ScalableVectorType>(getLoadStoreType(inst))))
+	    (isa<LoadInst, StoreInst>(inst) && isa<ScalableVectorType>(getLoadStoreType(inst))))
 		return refuse(TOUCHED, inst);
 	return check_access(use, uint64_t(access->Size.getValue()), isa<StoreInst>(inst));
 }

@@ -7,12 +7,15 @@
  *	after each InstCombine	so do those that inlining has exposed
  *	last			the rest of them; nested enters; coarsening; the bodies come back
  *
+ * Meanwhile, pins keep LLVM from moving slow work past the stand-in for an enter.
+ *
  * The first and the last step run together or not at all, also with LTO, so no stand-in reaches
  * an object file.
  */
 #include "lock.h"
 
 #include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Transforms/IPO/GlobalDCE.h>
@@ -27,6 +30,7 @@ namespace marklock
 namespace
 {
 constexpr StringLiteral HIDDEN[] = { "enter", "try_enter", "exit", "may_keep" };
+constexpr StringLiteral MARKERS[] = { PIN, UNKNOWN_CALL };
 
 /* What follows "marklock_" in the name of a function of the library's or its headers', or "". */
 std::string api_name(const Function &function)
@@ -111,6 +115,31 @@ void hide(Function &real, StringRef name)
 		->setInitializer(&real);
 }
 
+bool is_in_header(const Instruction &inst)
+{
+	const Function &function = *inst.getFunction();
+
+	return function.hasLocalLinkage() &&
+	       starts_with(demangle(function.getName().str()), "marklock_");
+}
+
+/* What an inline function does to a lock is not known from its loads and stores. */
+void mark_unknown(Function &function)
+{
+	for (User *user : function.users()) {
+		auto *call = dyn_cast<CallBase>(user);
+		SmallVector<Value *> pointers;
+
+		if (!call || call->getCalledFunction() != &function || is_in_header(*call))
+			continue;
+		copy_if(call->args(), std::back_inserter(pointers),
+			[](Value *arg) { return arg->getType()->isPointerTy(); });
+		if (!pointers.empty())
+			IRBuilder<>(call).CreateCall(
+				declare_marker(*function.getParent(), UNKNOWN_CALL), pointers);
+	}
+}
+
 Function *real_function(Module &module, StringRef name)
 {
 	GlobalVariable *anchor = module.getNamedGlobal(anchor_name(name));
@@ -145,6 +174,11 @@ void reveal(Function &function)
 			calls.push_back(cast<CallInst>(&inst));
 
 	for (CallInst *call : calls) {
+		if (is_contained(MARKERS, callee_name(call))) {
+			call->eraseFromParent();
+			continue;
+		}
+
 		StringRef name = callee_name(call).drop_front(STAND_IN.size());
 		Function *real = real_function(module, name);
 
@@ -163,9 +197,9 @@ SmallVector<Function *> lock_users(Module &module)
 	SmallPtrSet<const Function *, 16> callers;
 	SmallVector<Function *> users;
 
-	for (StringRef name : HIDDEN)
-		if (Function *opaque = stand_in(module, name))
-			for (User *user : opaque->users())
+	for (Function &opaque : module)
+		if (starts_with(opaque.getName(), STAND_IN))
+			for (User *user : opaque.users())
 				callers.insert(cast<Instruction>(user)->getFunction());
 	for (Function &function : module)
 		if (callers.count(&function))
@@ -208,12 +242,14 @@ struct HideLocks : PassInfoMixin<HideLocks> {
 
 		/* The scopes first, so that a function that is not optimised gets no stand-in. */
 		for (auto &[function, name] : api)
-			if (starts_with(name, "scope_") ||
-			    starts_with(name, "notify"))
+			if (starts_with(name, "scope_") || starts_with(name, "notify"))
 				inline_calls_of(*function);
-		for (auto &[function, name] : api)
+		for (auto &[function, name] : api) {
 			if (is_contained(HIDDEN, name))
 				hide(*function, name);
+			else if (!function->isDeclaration())
+				mark_unknown(*function);
+		}
 		return preserved(!api.empty());
 	}
 };
@@ -264,6 +300,13 @@ struct ElideLocks : PassInfoMixin<ElideLocks> {
 
 	Stage stage;
 	FunctionPassManager cleanup;
+};
+
+struct PinSlowWork : PassInfoMixin<PinSlowWork> {
+	PreservedAnalyses run(Function &function, FunctionAnalysisManager &analyses)
+	{
+		return preserved(pin_slow_work(function, analyses));
+	}
 };
 
 struct FinishLocks : PassInfoMixin<FinishLocks> {
@@ -345,6 +388,11 @@ void register_passes(PassBuilder &builder)
 		[](ModulePassManager &passes, OptimizationLevel, auto...) {
 			passes.addPass(DropScopes());
 			passes.addPass(ElideLocks(Stage::SOURCE, first_cleanup()));
+			passes.addPass(createModuleToFunctionPassAdaptor(PinSlowWork()));
+		});
+	builder.registerCGSCCOptimizerLateEPCallback(
+		[](CGSCCPassManager &passes, OptimizationLevel) {
+			passes.addPass(createCGSCCToFunctionPassAdaptor(PinSlowWork()));
 		});
 	builder.registerPeepholeEPCallback([](FunctionPassManager &passes, OptimizationLevel) {
 		passes.addPass(ElideLocks(Stage::INLINED, first_cleanup()));
