@@ -265,11 +265,13 @@ static void merges(struct counter *counter)
 
 static void errors(void)
 {
+	/* Volatile, or clang 19 makes a copy of the case for each. */
+	void (*volatile unknown[])(void) = { nothing, release_published };
 	marklock_t *lock = &counter_giving(0)->lock;
 
 	keeps_errors(lock, 0, 0, 0);
-	after_unknown_code(lock, nothing, 0);
-	after_unknown_code(lock, release_published, EPERM);
+	after_unknown_code(lock, unknown[0], 0);
+	after_unknown_code(lock, unknown[1], EPERM);
 	left_through_a_pointer(lock);
 	require(tail_call(lock) == 0 && marklock_depth(lock) == 1 && marklock_exit(lock) == 0);
 	while (marklock_depth(lock) < MARKLOCK_DEPTH_MAX)
