@@ -59,15 +59,7 @@ bool Gap::Search::is_enter(const Instruction &inst) const
 
 Obstacle Gap::Search::check_memory(Instruction &inst, SmallVectorImpl<Instruction *> &suspects)
 {
-	const auto *call = dyn_cast<CallBase>(&inst);
-
 	if (!isModOrRefSet(aliases.getModRefInfo(&inst, word)))
-		return {};
-	/* A mark word is no string, and errno is no mark word. */
-	if (call && call->getCalledFunction()->isDeclaration() &&
-	    ((call->onlyReadsMemory() && callee_name(call).startswith("str")) ||
-	     none_of(call->args(),
-		     [](Value *arg) { return arg->getType()->isPtrOrPtrVectorTy(); })))
 		return {};
 	if (!isa<LoadInst, StoreInst>(inst) ||
 	    aliases.alias(MemoryLocation::get(&inst), word) != AliasResult::MayAlias)
@@ -89,9 +81,11 @@ Obstacle Gap::Search::check(BasicBlock *block, SmallVectorImpl<Instruction *> &s
 	for (Instruction &inst : block->instructionsWithoutDebug()) {
 		if (op_of(&inst) != Op::NONE && !alike(&inst, gap.exit))
 			return { "that could change the order of two locks", &inst };
-		if (effects.of(inst) != Effect::QUIET || isa<AllocaInst>(inst) ||
-		    (inst.isTerminator() && !isa<BranchInst, SwitchInst>(inst)))
-			return { "the code between them may block or synchronize", &inst };
+		if (Effect effect = effects.of(inst); effect != Effect::QUIET)
+			return { effect == Effect::SLOW ?
+					 "the code between them may take long or make a call" :
+					 "the code between them may block or synchronize",
+				 &inst };
 		if (++size > GAP_SIZE)
 			return { "too much code lies between them" };
 		if (Obstacle obstacle = check_memory(inst, suspects))
@@ -136,6 +130,11 @@ bool Gap::Search::leads_to_enter(BasicBlock *block)
 Gap::Gap(CallInst *exit, Effects &effects, AAResults &aliases, const LoopInfo &loops) : exit(exit)
 {
 	Search(*this, effects, aliases, loops).leads_to_enter(exit->getParent());
+}
+
+static Instruction *first_after_phis(BasicBlock *block)
+{
+	return &*find_if(*block, [](Instruction &inst) { return !isa<PHINode>(inst); });
 }
 
 class Gap::Bridge
@@ -202,7 +201,7 @@ void Gap::Bridge::connect(BasicBlock *from, BasicBlock *to, BasicBlock *source, 
 /* Whether the bridge can go on into @to, where an earlier bridge may have left phis. */
 Value *Gap::Bridge::may_go_on(BasicBlock *from, BasicBlock *to)
 {
-	Instruction *next = to->getFirstNonPHI();
+	Instruction *next = first_after_phis(to);
 
 	if (op_of(next) == Op::ENTER)
 		return builder.CreateICmpEQ(next->getOperand(0)->DoPHITranslation(to, from), held);
@@ -224,7 +223,7 @@ BasicBlock *Gap::Bridge::route(BasicBlock *from, BasicBlock *to)
 {
 	BasicBlock *leave = add_block();
 
-	if (op_of(from->getFirstNonPHI()) != Op::ENTER)
+	if (op_of(first_after_phis(from)) != Op::ENTER)
 		builder.Insert(gap.exit->clone())->setOperand(0, held);
 	builder.CreateBr(to);
 	connect(from, to, leave, to);
@@ -264,7 +263,7 @@ void Gap::Bridge::build(Value *keep)
 	Value *lock = gap.exit->getArgOperand(0);
 
 	/* A value of its own, which stays as it is if the gap computes the address anew. */
-	held = new BitCastInst(lock, lock->getType(), "held", fork);
+	held = IRBuilder<>(fork).Insert(new BitCastInst(lock, lock->getType()), "held");
 	for (BasicBlock *block : gap.blocks)
 		copy(block);
 	for (BasicBlock *block : gap.blocks)

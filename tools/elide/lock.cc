@@ -4,8 +4,6 @@
 
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/ADT/StringSwitch.h>
-#include <llvm/Analysis/CFG.h>
-#include <llvm/Analysis/InstructionSimplify.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/IRBuilder.h>
@@ -30,15 +28,31 @@ StringRef callee_name(const Value *value)
 Op op_of(const Value *value)
 {
 	return StringSwitch<Op>(isa<CallInst>(value) ? callee_name(value) : "")
-		.Cases("marklock.enter", "marklock.try_enter", Op::ENTER)
+		.Case("marklock.enter", Op::ENTER)
+		.Case("marklock.try_enter", Op::ENTER)
 		.Case("marklock.exit", Op::EXIT)
-		.Cases("marklock_notify", "marklock_notify_all", Op::NOTIFY)
+		.Case("marklock_notify", Op::NOTIFY)
+		.Case("marklock_notify_all", Op::NOTIFY)
 		.Default(Op::NONE);
 }
 
 bool is_fallback(const Instruction *inst)
 {
 	return isa<CallInst>(inst) && cast<CallInst>(inst)->hasFnAttr(FALLBACK);
+}
+
+bool is_pin(const Value *value)
+{
+	return callee_name(value) == PIN;
+}
+
+Function *declare_marker(Module &module, StringRef name)
+{
+	FunctionType *type = FunctionType::get(Type::getVoidTy(module.getContext()), true);
+	auto *marker = cast<Function>(module.getOrInsertFunction(name, type).getCallee());
+
+	marker->setDoesNotThrow();
+	return marker;
 }
 
 SmallVector<CallInst *> operations(Function &function)
@@ -57,7 +71,7 @@ static bool returns_twice(const Instruction &inst)
 {
 	StringRef name = callee_name(&inst);
 
-	return name.endswith("setjmp") || name == "getcontext" || name == "vfork";
+	return ends_with(name, "setjmp") || name == "getcontext" || name == "vfork";
 }
 
 bool is_tractable(const Function &function)
@@ -134,16 +148,23 @@ SmallPtrSet<const BasicBlock *, 4> input_blocks(const Instruction *op)
 	return blocks;
 }
 
+/* Any call of the library's is one, unless it is known not to be. */
+static bool is_observer(const Instruction &inst)
+{
+	StringRef name = callee_name(&inst);
+
+	if (!starts_with(name, "marklock_"))
+		return name == UNKNOWN_CALL;
+	return op_of(&inst) == Op::NONE && name != "marklock_consistent" &&
+	       name != "marklock_keep_repairable" && name != "marklock_init" &&
+	       cast<CallBase>(inst).getCalledFunction()->isDeclaration();
+}
+
 Observers::Observers(Function &function)
 {
-	for (Instruction &inst : instructions(function)) {
-		StringRef name = callee_name(&inst);
-
-		if (name.consume_front("marklock_") &&
-		    (name.contains("wait") || name == "hash" || name == "depth" ||
-		     name == "inspect" || name == "describe" || name == "layout"))
+	for (Instruction &inst : instructions(function))
+		if (is_observer(inst))
 			calls.push_back(cast<CallBase>(&inst));
-	}
 }
 
 const Instruction *Observers::find(const Instruction *op) const
@@ -170,7 +191,7 @@ static Value *value_if(Value *value, function_ref<bool(Instruction *)> succeeds,
 
 	for (Value *operand : inst->operands())
 		operands.push_back(value_if(operand, succeeds, depth - 1));
-	Value *simple = SimplifyInstructionWithOperands(inst, operands,
+	Value *simple = simplifyInstructionWithOperands(inst, operands,
 							inst->getModule()->getDataLayout());
 	return simple ? simple : value;
 }
@@ -197,18 +218,23 @@ Effect Effects::of(const Instruction &inst)
 		return of_call(*call);
 	if (inst.mayThrow())
 		return Effect::UNKNOWN;
-	return inst.isAtomic() || inst.isVolatile() ? Effect::SHARED : Effect::QUIET;
+	if (inst.isAtomic() || inst.isVolatile())
+		return Effect::SHARED;
+	return is_brief(inst, target) ? Effect::QUIET : Effect::SLOW;
 }
 
 /* Calls that neither use the caller's locks nor wait for its threads. A stream can do both. */
 static bool is_service(StringRef name)
 {
-	return StringSwitch<bool>(name)
-		.Cases("malloc", "calloc", "realloc", "free", "strdup", "_ZdlPv", "_ZdaPv", true)
-		.Cases("sprintf", "snprintf", "vsnprintf", "__sprintf_chk", "__snprintf_chk", true)
-		.Cases("abort", "__assert_fail", "marklock_scope_abort", true)
-		.Cases("marklock_notify", "marklock_notify_all", true)
-		.Default(false);
+	static constexpr StringLiteral MEMORY[] = { "malloc",  "calloc", "realloc",
+						    "free",    "strdup", "_ZdlPv",
+						    "_ZdlPvm", "_ZdaPv", "_ZdaPvm" };
+	static constexpr StringLiteral TEXT[] = { "sprintf", "snprintf", "vsnprintf",
+						  "__sprintf_chk", "__snprintf_chk" };
+	static constexpr StringLiteral FATAL[] = { "abort", "__assert_fail",
+						   "marklock_scope_abort" };
+
+	return is_contained(MEMORY, name) || is_contained(TEXT, name) || is_contained(FATAL, name);
 }
 
 Effect Effects::of_call(const CallBase &call)
@@ -222,33 +248,37 @@ Effect Effects::of_call(const CallBase &call)
 		return Effect::UNKNOWN;
 	if (!callee->isDeclaration())
 		return callee->isInterposable() ? Effect::UNKNOWN : of_body(*callee);
-	if (is_service(callee->getName()))
+	if (is_service(callee->getName()) || op_of(&call) == Op::NOTIFY)
 		return Effect::SLOW;
 	if (!call.willReturn())
 		return Effect::UNKNOWN;
 	if (call.isVolatile())
 		return Effect::SHARED;
-	if (isa<MemIntrinsic>(call) || call.doesNotAccessMemory() ||
-	    (callee->isIntrinsic() && call.hasFnAttr(Attribute::NoSync)))
+	if (is_brief(call, target))
 		return Effect::QUIET;
-	/* The string functions, and the mathematical ones, which write errno. */
+	if (isa<MemIntrinsic>(call) ||
+	    (callee->isIntrinsic() &&
+	     (call.doesNotAccessMemory() || call.hasFnAttr(Attribute::NoSync))))
+		return Effect::SLOW;
+	/*
+	 * The string functions, and the mathematical ones, which write errno. Any other function may
+	 * take locks, even if it is declared const: a getter that initialises lazily does.
+	 */
 	if (library.getLibFunc(call, known) &&
-	    (call.onlyAccessesArgMemory() || call.onlyWritesMemory()))
-		return Effect::QUIET;
+	    (call.onlyAccessesArgMemory() || only_writes_memory(call)))
+		return Effect::SLOW;
 	return Effect::UNKNOWN;
 }
 
 Effect Effects::of_body(const Function &function)
 {
-	SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> loops;
+	Effect worst = Effect::SLOW;
 	/* A recursive call finds this. */
 	auto [entry, is_new] = bodies.try_emplace(&function, Effect::UNKNOWN);
 
 	if (!is_new)
 		return entry->second;
 
-	FindFunctionBackedges(function, loops);
-	Effect worst = loops.empty() ? Effect::QUIET : Effect::SLOW;
 	for (const Instruction &inst : instructions(function))
 		worst = std::max(worst, of(inst));
 	return bodies[&function] = worst;
@@ -256,8 +286,8 @@ Effect Effects::of_body(const Function &function)
 
 static bool is_wrapper(StringRef file)
 {
-	return file.endswith("marklock/synchronized.h") || file.contains("/include/c++/") ||
-	       sys::path::filename(file).startswith("marklock.h");
+	return ends_with(file, "marklock/synchronized.h") || file.contains("/include/c++/") ||
+	       starts_with(sys::path::filename(file), "marklock.h");
 }
 
 /* The line of the program's own, if the instruction was inlined from a header's wrapper. */
