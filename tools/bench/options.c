@@ -48,7 +48,7 @@ static void print_help(void)
 		       workloads[i].threaded ? '*' : ' ', workloads[i].summary);
 	printf("\n"
 	       "Groups: " GROUP_ALL ", " GROUP_HEADLINE ", " GROUP_SLEEPERS
-	       " (pool to regions), " GROUP_PROGRAMS ".\n"
+	       " (pool to regions), " GROUP_READERS ", " GROUP_PROGRAMS ".\n"
 	       "With no name, the run is a quick one: the headline rows, with fewer repetitions,\n"
 	       "and with only inline marklock and its peers where a row has those.\n"
 	       "The starved and inversion rows need SCHED_FIFO, and say so if they did not run.\n"

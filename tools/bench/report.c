@@ -205,6 +205,7 @@ void report_print(const struct table *table, const struct options *options)
 	       "preload      the glibc column's code under `marklock run`; its ratio is \"preloaded\"\n"
 	       "glibc        normal; recursive for recursion; robust and shared in regions;\n"
 	       "             PTHREAD_PRIO_INHERIT in inversion\n"
+	       "ck_brlock    Concurrency Kit's big-reader lock, which only spins. Not a peer\n"
 	       "adaptive     glibc's adaptive mutex\n"
 	       "JVM          HotSpot, warmed up; with biased locking in JVM-biased. Not a peer\n"
 	       ":SHAPE       the caller's compiler, and the pair in the loop or in a method;\n"

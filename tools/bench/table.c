@@ -22,6 +22,7 @@ const struct column columns[COLUMN_COUNT] = {
 	[COLUMN_UNCOUNTED] = { .name = "uncounted", .run = run_uncounted },
 	[COLUMN_PRELOAD] = { .name = "preload", .peer = &peer_glibc, .run = run_preloaded },
 	[COLUMN_EMPTY] = { .name = "empty", .peer = &peer_empty },
+	[COLUMN_BRLOCK] = { .name = "ck_brlock", .peer = &peer_brlock },
 	[COLUMN_GLIBC] = { .name = "glibc", .peer = &peer_glibc },
 	{ .name = "adaptive", .peer = &peer_glibc_adaptive },
 	{ .name = "nsync", .peer = &peer_nsync },

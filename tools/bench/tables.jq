@@ -134,6 +134,7 @@ elif $section == "instructions" then instructions
 elif $section == "private" then times(is_plain and (is_cramped | not))
 elif $section == "cramped" then times(is_plain and is_cramped)
 elif $section == "sleepers" then times(.group == "sleepers")
+elif $section == "readers" then times(.group == "readers")
 elif $section == "counters" then times(is_counters)
 elif $section == "fairness" then
 	side_by_side(.workload == "fairness"; {

@@ -99,8 +99,10 @@ static double goal_against_peers(const struct row *row)
 
 	if (workload->module_goal > 0 && row_on_module(row))
 		return workload->module_goal;
-	if (workload->crowded_goal > 0 && row->size >= CROWDED)
-		return workload->crowded_goal;
+	for (size_t i = 0; i < MAX_SIZES; i++) {
+		if (workload->sizes[i] == row->size && workload->size_goals[i] > 0)
+			return workload->size_goals[i];
+	}
 	return workload->goal;
 }
 

@@ -60,16 +60,59 @@ static inline void notify_all(struct monitor *monitor)
 
 #include "loops.h"
 
-static void init(void *memory, enum need)
+static void init_mutex(absl::Mutex *lock)
 {
 	/* A library built without NDEBUG would otherwise track the order of all locks. */
 	absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-	new (&static_cast<struct object *>(memory)->lock) absl::Mutex;
+	new (lock) absl::Mutex;
 }
 
+static void init(void *memory, enum need)
+{
+	init_mutex(&static_cast<struct object *>(memory)->lock);
+}
+
+namespace
+{
+
+struct page {
+	volatile uint64_t left, right;
+	absl::Mutex lock;
+};
+
+} // namespace
+
+static void init_page(void *page, enum need)
+{
+	init_mutex(&static_cast<struct page *>(page)->lock);
+}
+
+INLINE void read_begin(struct page *page)
+{
+	page->lock.ReaderLock();
+}
+
+INLINE void read_end(struct page *page)
+{
+	page->lock.ReaderUnlock();
+}
+
+INLINE void write_begin(struct page *page)
+{
+	page->lock.Lock();
+}
+
+INLINE void write_end(struct page *page)
+{
+	page->lock.Unlock();
+}
+
+#include "readers.h"
+
 const struct peer peer_abseil = {
-	.meets = NEED_PLAIN | NEED_CLASS,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_READERS,
 	.loops = &loops,
+	.readers = &readers,
 	.init = init,
 	.init_lending = nullptr,
 	.map_region = nullptr,

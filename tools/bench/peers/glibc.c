@@ -73,6 +73,45 @@ static inline int make_consistent(struct object *object)
 #include "recoverable.h"
 #include "calls.h"
 
+struct page {
+	volatile uint64_t left, right;
+	pthread_rwlock_t lock;
+};
+
+static void init_page(void *page, enum need need)
+{
+	pthread_rwlockattr_t attr;
+
+	must(pthread_rwlockattr_init(&attr), "pthread_rwlockattr_init");
+	if (need == NEED_REGION)
+		must(pthread_rwlockattr_setpshared(&attr, PTHREAD_PROCESS_SHARED),
+		     "pthread_rwlockattr_setpshared");
+	must(pthread_rwlock_init(&((struct page *)page)->lock, &attr), "pthread_rwlock_init");
+	pthread_rwlockattr_destroy(&attr);
+}
+
+INLINE void read_begin(struct page *page)
+{
+	must(pthread_rwlock_rdlock(&page->lock), "pthread_rwlock_rdlock");
+}
+
+INLINE void read_end(struct page *page)
+{
+	must(pthread_rwlock_unlock(&page->lock), "pthread_rwlock_unlock");
+}
+
+INLINE void write_begin(struct page *page)
+{
+	must(pthread_rwlock_wrlock(&page->lock), "pthread_rwlock_wrlock");
+}
+
+INLINE void write_end(struct page *page)
+{
+	must(pthread_rwlock_unlock(&page->lock), "pthread_rwlock_unlock");
+}
+
+#include "readers.h"
+
 static void init_mutex(struct object *object, int type, int protocol, bool robust_shared)
 {
 	pthread_mutexattr_t attr;
@@ -136,8 +175,10 @@ static void *map_region(const char *path, size_t size, unsigned int threads)
 }
 
 const struct peer peer_glibc = {
-	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_DEADLINE,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_DEADLINE |
+		 NEED_READERS,
 	.loops = &loops,
+	.readers = &readers,
 	.init = init,
 	.init_lending = init_lending,
 	.map_region = map_region,

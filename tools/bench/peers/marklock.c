@@ -68,6 +68,39 @@ static inline int make_consistent(struct object *object)
 #include "recoverable.h"
 #include "calls.h"
 
+struct page {
+	volatile uint64_t left, right;
+	marklock_t lock;
+};
+
+static void init_page(void *page, enum need need)
+{
+	(void)page;
+	(void)need;
+}
+
+INLINE void read_begin(struct page *page)
+{
+	must(marklock_enter_shared(&page->lock), "marklock_enter_shared");
+}
+
+INLINE void read_end(struct page *page)
+{
+	must(marklock_exit_shared(&page->lock), "marklock_exit_shared");
+}
+
+INLINE void write_begin(struct page *page)
+{
+	must(marklock_enter(&page->lock), "marklock_enter");
+}
+
+INLINE void write_end(struct page *page)
+{
+	must(marklock_exit(&page->lock), "marklock_exit");
+}
+
+#include "readers.h"
+
 #define DEFAULT_MAX_THREADS 4096
 
 static marklock_region_t *region;
@@ -137,8 +170,10 @@ static uint64_t events(void)
 #endif
 
 const struct peer PEER = {
-	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_HASH | NEED_DEADLINE,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_REENTRANT | NEED_REGION | NEED_HASH |
+		 NEED_DEADLINE | NEED_READERS,
 	.loops = &loops,
+	.readers = &readers,
 	.init = init,
 	.map_region = map_region,
 	.tour = tour,

@@ -53,6 +53,39 @@ static inline void notify_all(struct monitor *monitor)
 
 #include "loops.h"
 
+struct page {
+	volatile uint64_t left, right;
+	nsync_mu lock;
+};
+
+static void init_page(void *page, enum need need)
+{
+	(void)need;
+	nsync_mu_init(&((struct page *)page)->lock);
+}
+
+INLINE void read_begin(struct page *page)
+{
+	nsync_mu_rlock(&page->lock);
+}
+
+INLINE void read_end(struct page *page)
+{
+	nsync_mu_runlock(&page->lock);
+}
+
+INLINE void write_begin(struct page *page)
+{
+	nsync_mu_lock(&page->lock);
+}
+
+INLINE void write_end(struct page *page)
+{
+	nsync_mu_unlock(&page->lock);
+}
+
+#include "readers.h"
+
 static void init(void *memory, enum need need)
 {
 	struct object *object = memory;
@@ -62,7 +95,8 @@ static void init(void *memory, enum need need)
 }
 
 const struct peer peer_nsync = {
-	.meets = NEED_PLAIN | NEED_CLASS,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_READERS,
 	.loops = &loops,
+	.readers = &readers,
 	.init = init,
 };

@@ -3,6 +3,7 @@
 #include "peer.h"
 
 extern const struct loops parking_lot_loops;
+extern const struct reader_loops parking_lot_readers;
 void parking_lot_init(void *object);
 void parking_lot_timed_pairs(void *object, uint64_t rounds);
 
@@ -13,8 +14,9 @@ static void init(void *object, enum need need)
 }
 
 const struct peer peer_parking_lot = {
-	.meets = NEED_PLAIN | NEED_CLASS | NEED_DEADLINE,
+	.meets = NEED_PLAIN | NEED_CLASS | NEED_DEADLINE | NEED_READERS,
 	.loops = &parking_lot_loops,
+	.readers = &parking_lot_readers,
 	.init = init,
 	.timed_pairs = parking_lot_timed_pairs,
 };

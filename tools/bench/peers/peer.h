@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a lock provides to be measured. parking_lot/lib.rs mirrors channel, tally and loops. */
+/* What a lock provides to be measured. parking_lot/lib.rs mirrors channel, tally and the loops. */
 #ifndef BENCH_PEER_H
 #define BENCH_PEER_H
 
@@ -19,6 +19,7 @@ enum need {
 	NEED_REGION = 1 << 3, /* shared between processes, and robust */
 	NEED_HASH = 1 << 4,
 	NEED_DEADLINE = 1 << 5,
+	NEED_READERS = 1 << 6,
 };
 
 #define CHANNEL_SLOTS 16
@@ -66,9 +67,18 @@ struct monitor_calls {
 	void (*notify_all)(void *monitor);
 };
 
+/* The loops of readers.h. A page is two counts and a reader-writer lock. */
+struct reader_loops {
+	size_t page_size;
+	void (*init)(void *page, enum need need);
+	uint64_t (*reads)(void *page, uint64_t rounds); /* 0 if the counts were always equal */
+	void (*write)(void *page);
+};
+
 struct peer {
 	unsigned int meets; /* a set of enum need */
 	const struct loops *loops;
+	const struct reader_loops *readers; /* with NEED_READERS, and with NEED_REGION */
 	/* Prepare the lock of a zeroed object. */
 	void (*init)(void *object, enum need need);
 	/* Likewise, for a lock that lends priorities only on request. Else NULL. */
@@ -99,7 +109,8 @@ extern const struct peer peer_glibc_adaptive;
 extern const struct peer peer_nsync;
 extern const struct peer peer_abseil;
 extern const struct peer peer_parking_lot;
-extern const struct peer peer_empty; /* has only the pairs loop, and excludes nobody */
+extern const struct peer peer_brlock; /* has only readers */
+extern const struct peer peer_empty;  /* has only the pairs loop, and excludes nobody */
 
 /* parking_lot's pairs loop, with each pair in a method that is not inlined. */
 void parking_lot_methods(void *object, uint64_t rounds);

@@ -83,6 +83,12 @@
 		SLEEPERS_IN(NEED_REGION, "region-" base, "the same in a region", function, \
 			    __VA_ARGS__)
 
+#define READERS(label, text, function, ...)                                                    \
+	{                                                                                      \
+		.name = (label), .summary = (text), .group = GROUP_READERS, .run = (function), \
+		.duration_ms = PAIRED_MS, __VA_ARGS__                                          \
+	}
+
 #define AS_GLIBC .glibc_goal = 1, .preload_goal = 1, .max_repetitions = 3
 
 const struct workload workloads[] = {
@@ -159,7 +165,7 @@ const struct workload workloads[] = {
 		.need = NEED_PLAIN,
 		.headline = true,
 		.goal = 3,
-		.crowded_goal = 2.5,
+		.size_goals = { 3, 3, 2.5 },
 		.preload_goal = 2,
 		.duration_ms = TURNS_MS,
 		.sizes = { 2, 8, 64 },
@@ -259,6 +265,18 @@ const struct workload workloads[] = {
 		.threaded = true,
 		.in_java = true,
 	},
+	READERS("read", "N threads read one lock", run_read, .need = NEED_READERS, .headline = true,
+		.goal = 2, .sizes = { 1, 2 }, .size_goals = { 2, 10 }, .threaded = true),
+	READERS("mixed", "two threads read, and one operation in N writes", run_mixed,
+		.need = NEED_READERS, .headline = true, .goal = 1,
+		.sizes = { 10000, 1000, 100, 10 }, .size_goals = { 5, 2.5, 1.5, 1 }),
+	READERS("mixed-16", "the same with 16 threads", run_mixed_many, .need = NEED_READERS,
+		.goal = 2.5, .sizes = { 1000 }),
+	READERS("mixed-idle", "one thread, one write in ten, beside N idle threads that read once",
+		run_mixed_idle, .need = NEED_READERS, .goal = 1, .max_repetitions = 3,
+		.sizes = { 1, 1000 }, .threaded = true),
+	READERS("region-read", "N processes read one lock in a region; glibc's rwlock is shared",
+		run_read, .need = NEED_REGION, .goal = 3, .sizes = { 2 }, .threaded = true),
 	{
 		.name = "crowd",
 		.summary = "N threads on 10,000 locks in random order",

@@ -7,13 +7,11 @@
 
 #define MAX_SIZES 16
 
-/* From this many threads on, a lock counts as crowded. */
-#define CROWDED 64
-
 #define GROUP_ALL      "all"
 #define GROUP_HEADLINE "headline"
 #define GROUP_SLEEPERS "sleepers"
 #define GROUP_PROGRAMS "programs"
+#define GROUP_READERS  "readers"
 
 enum rivals {
 	RIVALS_ALL,
@@ -31,16 +29,16 @@ struct workload {
 	const char *group; /* a name that selects it with others, or NULL */
 	workload_fn *run;
 	enum need need;
-	double goal;	     /* times as fast as the fastest peer; 0 for none */
-	double crowded_goal; /* replaces it when the size is CROWDED or more */
-	double module_goal;  /* replaces it when the back end is the module */
-	double glibc_goal;   /* times as fast as glibc */
-	double preload_goal; /* likewise, for glibc's code under the preload */
-	double limit_ns;     /* a goal for the time itself */
-	double added_goal;   /* the most instructions that a pair may add */
-	double share_goal;   /* the least share, in percent */
-	double overdue_goal; /* the most time in tenures of over 1 ms, likewise */
-	enum metric judged;  /* what the goals are about: the time, unless it is set */
+	double goal;		      /* times as fast as the fastest peer; 0 for none */
+	double size_goals[MAX_SIZES]; /* each replaces it for the size in that place, unless 0 */
+	double module_goal;	      /* replaces it when the back end is the module */
+	double glibc_goal;	      /* times as fast as glibc */
+	double preload_goal;	      /* likewise, for glibc's code under the preload */
+	double limit_ns;	      /* a goal for the time itself */
+	double added_goal;	      /* the most instructions that a pair may add */
+	double share_goal;	      /* the least share, in percent */
+	double overdue_goal;	      /* the most time in tenures of over 1 ms, likewise */
+	enum metric judged;	      /* what the goals are about: the time, unless it is set */
 	enum rivals rivals;
 	enum setting setting;
 	unsigned int max_repetitions;	/* for slow rows, unless --repetitions is given */
@@ -93,6 +91,9 @@ workload_fn run_stopped, run_stopped_again, run_starved, run_starved_again, run_
 
 /* event_loop.c */
 workload_fn run_event_loop;
+
+/* reading.c */
+workload_fn run_read, run_mixed, run_mixed_many, run_mixed_idle;
 
 /* regions.c */
 workload_fn run_regions;

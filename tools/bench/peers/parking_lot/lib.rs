@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
-//! The loops of ../loops.h for parking_lot, and the types of ../peer.h that they use.
+//! The loops of ../loops.h and ../readers.h for parking_lot, and the types of ../peer.h that they use.
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::{forget, size_of};
 use std::time::{Duration, Instant};
@@ -227,4 +227,47 @@ pub static LOOPS: Loops = Loops {
     close,
     hold,
     release,
+};
+
+#[repr(C)]
+struct Page {
+    left: UnsafeCell<u64>,
+    right: UnsafeCell<u64>,
+    lock: RwLock<()>,
+}
+
+#[repr(C)]
+pub struct ReaderLoops {
+    page_size: usize,
+    init: extern "C" fn(&mut Page, u32),
+    reads: extern "C" fn(&Page, u64) -> u64,
+    write: extern "C" fn(&Page),
+}
+
+extern "C" fn init_page(page: &mut Page, _need: u32) {
+    page.lock = RwLock::new(());
+}
+
+extern "C" fn page_reads(page: &Page, rounds: u64) -> u64 {
+    let mut torn = 0;
+    for _ in 0..rounds {
+        let _guard = page.lock.read();
+        torn |= unsafe { page.left.get().read_volatile() ^ page.right.get().read_volatile() };
+    }
+    torn
+}
+
+extern "C" fn page_write(page: &Page) {
+    let _guard = page.lock.write();
+    for count in [page.left.get(), page.right.get()] {
+        unsafe { count.write_volatile(count.read_volatile() + 1) }
+    }
+}
+
+#[export_name = "parking_lot_readers"]
+pub static READERS: ReaderLoops = ReaderLoops {
+    page_size: size_of::<Page>(),
+    init: init_page,
+    reads: page_reads,
+    write: page_write,
 };
