@@ -47,6 +47,13 @@ TEST(jobqueue)
 	EXPECT_OUTPUT(marklock_backend());
 }
 
+TEST(cache)
+{
+	expect_rescues();
+	EXPECT_EQ(0, RUN("cache"));
+	EXPECT_OUTPUT("2 workers gave only right answers; 2 were killed, which took 1 repair");
+}
+
 TEST(server)
 {
 	EXPECT_EQ(0, RUN("server"));

@@ -7,6 +7,7 @@
 #include "api/lock.h"
 #include "backend/backend.h"
 #include "contend/park.h"
+#include "domain/readers.h"
 #include "queue/queue.h"
 #include "state/bias.h"
 #include "support/actor.h"
@@ -192,6 +193,36 @@ TEST_F(litmus, a_thread_sees_its_settler_or_the_settler_sees_the_word_unlocked)
 	EXPECT_LE(FULL, order_to_next(LOAD(lock), LOAD(self->mine->settlers)));
 }
 
+static int read_data(void)
+{
+	return marklock_enter_shared(&lock) ?: load_relaxed(&data) + marklock_exit_shared(&lock);
+}
+
+TEST_F(litmus, a_listed_reader_sees_the_word_close_or_its_record_shows)
+{
+	ASSERT_EQ(0, read_data() ?: read_data());
+	TRACE(!read_data());
+	EXPECT_LE(FULL, order_to_last(STORE(self->record->key), LOAD(lock)));
+	EXPECT_LE(FULL, order_to_next(STORE(self->record->key), LOAD(self->mine->unlisting)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(lock), LOAD(data)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(data), STORE(self->record->key)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(self->mine->unlisting),
+					 LOAD(*ml_listing(&ml_private, self->mine->number,
+							  (uintptr_t)&lock))));
+}
+
+TEST_F(litmus, so_does_a_reader_with_no_fence)
+{
+	ASSERT_EQ(0, read_for_long(&lock));
+	TRACE(!read_data());
+	EXPECT_LE(BY_COMPILER, order_to_next(STORE(self->record->key), LOAD(lock)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(lock), LOAD(data)));
+
+	TRACE(!increment());
+	EXPECT_EQ(HANDSHAKE, order_to_last(STORE(lock), LOAD(self->their_record->key)));
+	EXPECT_LE(ONE_WAY, order_to_next(LOAD(self->their_record->key), STORE(data)));
+}
+
 static int enter_in_vain(void)
 {
 	/* On a loaded machine the time can run out before the caller has queued. */
@@ -227,6 +258,14 @@ TEST_F(litmus, a_holder_sees_the_exit_request_or_its_release_shows)
 	EXPECT_EQ(HANDSHAKE, order_to_last(STORE(*their_request), LOAD(lock)));
 	/* A handshake leaves out a thread that it finds gone. */
 	EXPECT_LE(FULL, order_to_next(STORE(*their_request), LOAD(self->theirs->life)));
+}
+
+TEST_F(litmus, so_does_a_reader_for_which_a_writer_sleeps)
+{
+	ASSERT_EQ(0, actor_call(other, marklock_enter_shared, &lock));
+	ASSERT_EQ(ETIMEDOUT, enter_in_vain());
+	EXPECT_EQ(HANDSHAKE, order_to_last(STORE(self->their_record->in_slot.exit_request),
+					   LOAD(self->their_record->key)));
 }
 
 TEST_F(litmus, so_does_one_that_leaves_a_bias_by_the_general_path)

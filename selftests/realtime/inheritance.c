@@ -64,6 +64,42 @@ TEST_F(rt, a_holder_inherits_in_every_state_until_it_exits)
 	}
 }
 
+TEST_F(rt, readers_inherit_one_after_another)
+{
+	struct actor *readers[] = { actor_at(0), actor_at(0) }, *writer;
+	bool second_is_first;
+
+	call(readers[0], marklock_enter_shared, locks);
+	call(readers[1], marklock_enter_shared, locks);
+	writer = contender_at(HIGH, touch, locks);
+	AWAIT(priority_of(readers[0]) == HIGH || priority_of(readers[1]) == HIGH);
+	second_is_first = priority_of(readers[1]) == HIGH;
+
+	for (int i = 0; i < 2; i++) {
+		struct actor *reader = readers[i ^ second_is_first];
+
+		AWAIT(priority_of(reader) == HIGH);
+		call(reader, marklock_exit_shared, locks);
+		EXPECT_EQ(0, priority_of(reader));
+	}
+	EXPECT_EQ(0, actor_result(writer));
+}
+
+TEST_F(rt, a_new_reader_lends_through_a_waiting_writer)
+{
+	struct actor *reader = actor_at(0), *writer, *lender;
+
+	call(reader, marklock_enter_shared, locks);
+	writer = contender_at(0, touch, locks);
+	lender = contender_at(HIGH, marklock_enter_shared, locks);
+	AWAIT(priority_of(reader) == HIGH);
+
+	call(reader, marklock_exit_shared, locks);
+	EXPECT_EQ(0, priority_of(reader));
+	EXPECT_EQ(0, actor_result(writer));
+	EXPECT_EQ(0, actor_result(lender));
+}
+
 TEST_F(rt, a_holder_that_lowers_its_priority_inherits)
 {
 	struct actor *holder = holder_at(DIRECTOR, locks);
