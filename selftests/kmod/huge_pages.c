@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions on hugetlbfs. Only in a guest may a test size the pool of huge pages. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -238,6 +239,7 @@ TEST_F_TIMEOUT(maker, may_be_killed_before_it_writes_the_header, 900)
 		_exit(1);
 	}
 	step_attach(child);
+	ASSERT_TRUE(step_to(child, (uintptr_t)dlsym(RTLD_NEXT, "fallocate")));
 	while (!has_length_but_no_header())
 		ASSERT_TRUE(step(child));
 	process_kill(child);
