@@ -71,6 +71,15 @@ static void forget_biases(struct marklock_slot *slot)
 		store_relaxed(&slot->biases[i], MARKLOCK_NO_BIAS);
 }
 
+/* The last thread's idle keys would pass for addresses that this one has had in view. */
+static void forget_idle_keys(struct marklock_slot *slot)
+{
+	for (u32 i = 0; i < MARKLOCK_RECORDS; i++) {
+		if (load_relaxed(&slot->records[i].key) & MARKLOCK_KEY_IDLE)
+			store_relaxed(&slot->records[i].key, 0);
+	}
+}
+
 static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 incarnation)
 {
 	struct ml_member *me = claim->me;
@@ -100,6 +109,7 @@ static int occupy(const struct claim *claim, struct marklock_slot *slot, u64 inc
 	store_relaxed(&slot->recovering, 0);
 	store_relaxed(&slot->rebiasing, 0);
 	forget_biases(slot);
+	forget_idle_keys(slot);
 	/* Pairs with the acquires in ml_occupant() and ml_record_find(). */
 	store_release(&slot->life, ml_life_of(me->identity, MARKLOCK_LIFE_LIVE));
 	/* A handshake that found no such thread came before its first look at a word. */

@@ -309,6 +309,25 @@ TEST(a_region_takes_over_the_address_of_the_last_lock)
 	EXPECT_EQ(EBUSY, actor_call(actor_start(region, ACTOR_THREAD), marklock_try_enter, lock));
 }
 
+TEST(a_region_takes_over_an_address_that_the_slots_last_thread_used)
+{
+	marklock_t *lock = shared_memory(4096), own = { 0 };
+	struct marklock_region_options options = { .size = 4096, .data = lock };
+	struct actor *thread = actor_start(NULL, ACTOR_THREAD);
+	char path[PATH_MAX];
+
+	ASSERT_EQ(0, touch(&own) ?: actor_call(thread, touch, lock));
+	actor_end(thread);
+	scratch_path(path);
+	ASSERT_EQ(0, marklock_region_open_with(path, &options, &region));
+	unlink(path);
+	lock->word = MARKLOCK_TAG_UNLOCKED;
+
+	thread = actor_start(NULL, ACTOR_THREAD);
+	ASSERT_EQ(0, actor_call(thread, touch, &own) ?: actor_call(thread, marklock_enter, lock));
+	EXPECT_EQ(EBUSY, marklock_try_enter(lock));
+}
+
 TEST(a_lock_that_is_made_again_at_the_last_address_is_a_new_one)
 {
 	static marklock_t other, lock;

@@ -58,9 +58,12 @@ TEST_F(one_lock, a_writer_finds_a_reader_that_has_read_for_long)
 TEST_F(one_lock, a_writer_finds_a_reader_that_came_later)
 {
 	struct timespec soon = after_ms(CLOCK_MONOTONIC, 2);
+	struct actor *reader = new_actor(self);
 
+	/* Its first call takes the general path, which would list it. */
+	ASSERT_EQ(0, actor_call(reader, touch, self->lock + 1));
 	ASSERT_EQ(0, read_for_long(self->lock));
-	actor_in(self, marklock_enter_shared, 0);
+	ASSERT_EQ(0, actor_call(reader, marklock_enter_shared, self->lock));
 	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &soon));
 	EXPECT_EQ(ETIMEDOUT, marklock_enter_until(self->lock, &soon));
 	EXPECT_EQ(EBUSY, marklock_try_enter(self->lock));
