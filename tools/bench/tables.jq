@@ -129,6 +129,8 @@ def is_plain: .group or .shape or is_counters or .workload == "fairness" | not;
 if $section == "machine" then machine, backend
 elif $section == "headline" then headline
 elif $section == "programs" then programs
+elif $section == "jobs" then .rows |= map(select(.headline)) | programs
+elif $section == "ratios" then .headlines |= map(select(.goal.kind == "ratio")) | headline
 elif $section == "shapes" then shapes
 elif $section == "instructions" then instructions
 elif $section == "private" then times(is_plain and (is_cramped | not))
