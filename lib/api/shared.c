@@ -113,31 +113,32 @@ int marklock_slow_exit_shared(marklock_t *lock)
 	return 0;
 }
 
+/* Begin a call, and give the caller's levels of the lock. They are none after an error. */
+static struct ml_levels begin(struct ml_op *op, marklock_t *lock, int *err)
+{
+	*err = ml_op_begin_own(op, lock);
+	return ml_levels_of(op->record);
+}
+
 int marklock_downgrade(marklock_t *lock)
 {
-	struct ml_levels levels;
 	struct ml_op op;
-	int err = ml_op_begin_own(&op, lock);
+	int err;
+	struct ml_levels levels = begin(&op, lock, &err);
 
-	if (err)
-		return err;
-	levels = ml_levels_of(op.record);
 	if (!levels.exclusive)
-		return ml_not_holder(&op, "downgrade");
+		return err ?: ml_not_holder(&op, "downgrade");
 	return ml_levels_set(&op, (struct ml_levels){ levels.exclusive - 1, levels.shared + 1 });
 }
 
 int marklock_try_upgrade(marklock_t *lock)
 {
-	struct ml_levels levels;
 	struct ml_op op;
-	int err = ml_op_begin_own(&op, lock);
+	int err;
+	struct ml_levels levels = begin(&op, lock, &err);
 
-	if (err)
-		return err;
-	levels = ml_levels_of(op.record);
 	if (!levels.shared)
-		return not_reader(&op, "try_upgrade");
+		return err ?: not_reader(&op, "try_upgrade");
 	levels = (struct ml_levels){ levels.exclusive + 1, levels.shared - 1 };
 
 	if (!ml_record_holds(op.record)) {

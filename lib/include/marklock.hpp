@@ -69,18 +69,18 @@ public:
 
 	__attribute__((always_inline)) void lock_shared()
 	{
-		entered(marklock_enter_shared(&word));
+		entered<true>(marklock_enter_shared(&word));
 	}
 
 	__attribute__((always_inline)) bool try_lock_shared()
 	{
-		return entered(marklock_try_enter_shared(&word));
+		return entered<true>(marklock_try_enter_shared(&word));
 	}
 
 	template <class Clock, class Duration>
 	bool try_lock_shared_until(const std::chrono::time_point<Clock, Duration> &when)
 	{
-		return entered(call_until(marklock_enter_shared_until, when));
+		return entered<true>(call_until(marklock_enter_shared_until, when));
 	}
 
 	template <class Rep, class Period>
@@ -165,24 +165,24 @@ private:
 		check(err);
 	}
 
-	[[gnu::cold, gnu::noinline]] bool refused(int err)
+	template <bool shared> [[gnu::cold, gnu::noinline]] bool refused(int err)
 	{
 		if (err == EBUSY || err == ETIMEDOUT)
 			return true;
 		if (err == EOWNERDEAD) {
 			marklock_keep_repairable();
-			if (marklock_depth(&word))
-				unlock();
-			else
+			if constexpr (shared)
 				unlock_shared();
+			else
+				unlock();
 		}
 		fail(err);
 	}
 
 	/* Inlined, so that success costs no call. */
-	__attribute__((always_inline)) bool entered(int err)
+	template <bool shared = false> __attribute__((always_inline)) bool entered(int err)
 	{
-		return MARKLOCK_LIKELY(!err) || !refused(err);
+		return MARKLOCK_LIKELY(!err) || !refused<shared>(err);
 	}
 
 	template <class Clock, class Duration>

@@ -380,7 +380,7 @@ TEST(climbs_from_biased_to_thin_to_inflated)
 
 TEST(refuses_what_is_no_mark_word)
 {
-	const uint64_t junk[] = { 4, 6, 7, 0x801, 0x100, UINT64_MAX };
+	const uint64_t junk[] = { 4, 0x206, 0x406, 0xe06, 7, 0x801, 0x100, UINT64_MAX };
 
 	for (size_t i = 0; i < ARRAY_SIZE(junk); i++) {
 		marklock_t lock = { junk[i] };
