@@ -293,6 +293,15 @@ int marklock_wait_interruptible(marklock_t *lock, const struct timespec *deadlin
 	return err ?: wait_until(lock, lock, CLOCK_MONOTONIC, deadline, true);
 }
 
+/* The same on a condition, for the Python extension. */
+int ml_cond_wait_interruptible(marklock_cond_t *cond, marklock_t *lock,
+			       const struct timespec *deadline)
+{
+	int err = deadline ? ml_check_deadline(deadline) : 0;
+
+	return err ?: wait_until(lock, cond, CLOCK_MONOTONIC, deadline, true);
+}
+
 int marklock_cond_wait(marklock_cond_t *cond, marklock_t *lock)
 {
 	return wait_until(lock, cond, CLOCK_MONOTONIC, NULL, false);

@@ -20,6 +20,8 @@ enum ml_outcome ml_wait_sleep(struct ml_wait *w);
 void ml_wait_abort(struct ml_wait *w);
 int ml_wait_finish(struct ml_wait *w, enum ml_outcome outcome);
 bool ml_wait_notify(struct ml_member *me, struct ml_notice notice);
+int ml_cond_wait_interruptible(marklock_cond_t *cond, marklock_t *lock,
+			       const struct timespec *deadline);
 int ml_set_offset(const struct ml_op *op, const marklock_cond_t *cond, u64 *set);
 
 #endif /* ML_WAIT_H */
