@@ -100,5 +100,5 @@ uninstall-dkms:
 
 PRODUCTS += deb
 
-deb: | need-build need-tools need-elide-all need-deb
+deb: | need-build need-tools need-elide-all need-python need-deb
 	@tools/packaging/deb $(VERSION) $(BUILD)/deb

@@ -12,7 +12,10 @@
 #include <sched.h>
 #include <signal.h>
 
-static PyObject *getsignal;
+/* call_getsignal(getsignal_self, numbers[n]) is Python's handler of signal n. */
+static PyCFunction call_getsignal;
+static PyObject *getsignal_self, *numbers[NSIG];
+
 static pthread_t main_thread;
 
 /* Only the main thread writes these. forward() reads them in any thread. */
@@ -40,51 +43,46 @@ static void forward(int number, siginfo_t *info, void *context)
 	__atomic_sub_fetch(&forwarding, 1, __ATOMIC_SEQ_CST);
 }
 
-static void divert(int number)
+static bool has_handler(const struct sigaction *action)
 {
-	struct sigaction action;
-
-	if (sigaction(number, NULL, &action) || action.sa_handler == SIG_DFL ||
-	    action.sa_handler == SIG_IGN)
-		return;
-	if (action.sa_sigaction != forward)
-		originals[number] = action;
-	diverted[nr_diverted++] = number;
-	action.sa_sigaction = forward;
-	action.sa_flags |= SA_SIGINFO;
-	sigaction(number, &action, NULL);
+	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-static bool is_diverted(int number)
+/* Each wait does this, so it takes one system call if the action is what it was the last time. */
+static void divert(int number)
 {
-	struct sigaction action;
+	struct sigaction *original = &originals[number];
 
-	return !sigaction(number, NULL, &action) && action.sa_sigaction == forward;
+	if (!has_handler(original))
+		sigaction(number, NULL, original);
+	while (has_handler(original)) {
+		struct sigaction ours = *original, found;
+
+		ours.sa_sigaction = forward;
+		ours.sa_flags |= SA_SIGINFO;
+		diverted[nr_diverted++] = number;
+		if (sigaction(number, &ours, &found) || found.sa_sigaction == forward ||
+		    (found.sa_handler == original->sa_handler &&
+		     found.sa_flags == original->sa_flags))
+			return;
+		sigaction(number, &found, NULL);
+		nr_diverted--;
+		*original = found;
+	}
 }
 
 static int divert_all(void)
 {
 	for (int number = 1; number < NSIG; number++) {
-		PyObject *key = PyLong_FromLong(number);
-		PyObject *handler = key ? PyObject_CallFunctionObjArgs(getsignal, key, NULL) : NULL;
+		PyObject *handler = call_getsignal(getsignal_self, numbers[number]);
 
-		Py_XDECREF(key);
 		if (!handler)
 			return -1;
-		if (PyCallable_Check(handler))
+		if (!PyLong_CheckExact(handler) && PyCallable_Check(handler))
 			divert(number);
 		Py_DECREF(handler);
 	}
 	return 0;
-}
-
-static bool still_armed(void)
-{
-	for (int i = 0; i < nr_diverted; i++) {
-		if (!is_diverted(diverted[i]))
-			return false;
-	}
-	return blocked_in;
 }
 
 /* A handler that has been set meanwhile stays. */
@@ -92,9 +90,10 @@ static void restore_all(void)
 {
 	for (; nr_diverted; nr_diverted--) {
 		int number = diverted[nr_diverted - 1];
+		struct sigaction found;
 
-		if (is_diverted(number))
-			sigaction(number, &originals[number], NULL);
+		if (!sigaction(number, &originals[number], &found) && found.sa_sigaction != forward)
+			sigaction(number, &found, NULL);
 	}
 }
 
@@ -109,7 +108,7 @@ int signals_arm(marklock_region_t *region)
 {
 	if (!handles_signals())
 		return 0;
-	/* A handler that runs here may set handlers, or block in its turn. */
+	/* A handler that runs here may block in its turn, and so disarm. */
 	do {
 		int err;
 
@@ -122,7 +121,7 @@ int signals_arm(marklock_region_t *region)
 			signals_disarm();
 			return -1;
 		}
-	} while (!still_armed());
+	} while (!blocked_in);
 	return 0;
 }
 
@@ -148,6 +147,33 @@ static void forked(void)
 	restore_all();
 }
 
+static PyObject *call_with(PyObject *function, PyObject *argument)
+{
+	return PyObject_CallFunctionObjArgs(function, argument, NULL);
+}
+
+/* Each wait asks about every signal, so go past the wrapper in `signal`, and past Python's call. */
+static int find_getsignal(void)
+{
+	PyObject *function = import_from("_signal", "getsignal"); /* kept for good */
+
+	if (!function)
+		return -1;
+	if (PyCFunction_Check(function) && PyCFunction_GetFlags(function) == METH_O) {
+		call_getsignal = PyCFunction_GetFunction(function);
+		getsignal_self = PyCFunction_GetSelf(function);
+	} else {
+		call_getsignal = call_with;
+		getsignal_self = function;
+	}
+	for (int number = 1; number < NSIG; number++) {
+		numbers[number] = PyLong_FromLong(number);
+		if (!numbers[number])
+			return -1;
+	}
+	return 0;
+}
+
 int signals_init(void)
 {
 	PyObject *find = import_from("threading", "main_thread");
@@ -165,7 +191,5 @@ int signals_init(void)
 		PyErr_NoMemory();
 		return -1;
 	}
-	/* The wrapper in `signal` makes an enum of each result, which takes many times as long. */
-	getsignal = import_from("_signal", "getsignal");
-	return getsignal ? 0 : -1;
+	return find_getsignal();
 }

@@ -103,6 +103,15 @@ class Signals(unittest.TestCase):
                 self.once_blocked(condition, "waiting", interrupt_and_notify)
                 self.assertTrue(condition.wait(PATIENCE))
 
+    def test_a_handler_that_was_set_anew_is_seen(self):
+        condition = marklock.Condition()
+        for restarts in False, True, False:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.siginterrupt(signal.SIGINT, not restarts)
+            with self.assertRaises(KeyboardInterrupt), condition:
+                self.once_blocked(condition, "waiting", interrupt)
+                condition.wait()
+
     def test_a_handler_may_notify(self):
         condition = marklock.Condition()
         self.handle(signal.SIGINT, lambda *_: condition.notify())
