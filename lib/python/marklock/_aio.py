@@ -8,7 +8,7 @@ So nothing here holds one across an await.
 import asyncio
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections import abc
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -42,7 +42,7 @@ _watchers: dict[tuple[asyncio.AbstractEventLoop, Condition], _Watcher] = {}
 
 
 @contextmanager
-def _watching(condition: Condition) -> Iterator[asyncio.Event]:
+def _watching(condition: Condition) -> abc.Iterator[asyncio.Event]:
     """Give an event that each notify from now on sets."""
     if condition._is_owned():
         raise RuntimeError(
@@ -86,7 +86,9 @@ async def _set_in_time(event: asyncio.Event, deadline: float | None) -> bool:
     return event.is_set()
 
 
-async def _call_locked(condition: Condition, call: Callable[[], _T]) -> _T:
+async def _call_locked(
+    condition: Condition, call: abc.Callable[[], _T]
+) -> _T:
     pause = _FIRST_PAUSE
     while not condition.acquire(False):
         await asyncio.sleep(pause)
@@ -106,7 +108,7 @@ async def wait_async(
 
 async def wait_for_async(
     condition: Condition,
-    predicate: Callable[[], _T],
+    predicate: abc.Callable[[], _T],
     timeout: float | None = None,
 ) -> _T:
     deadline = _deadline(timeout)

@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: MIT
+from __future__ import annotations
+
 from collections.abc import Callable, Coroutine
 from os import PathLike
 from typing import Any, TypeAlias, TypeVar, final, type_check_only

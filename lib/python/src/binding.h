@@ -27,6 +27,7 @@
 extern PyTypeObject *region_type, *lock_type, *shared_type, *condition_type;
 extern PyObject *owner_died;
 
+int fail_because(int err, const char *cause);
 int fail(int err);
 PyObject *import_from(const char *module, const char *name);
 int check_spawning(PyObject *object);

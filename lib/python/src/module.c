@@ -5,16 +5,21 @@
 PyTypeObject *region_type, *lock_type, *shared_type, *condition_type;
 PyObject *owner_died;
 
-/* Raise the failure of the caller's last call to the library. */
-int fail(int err)
+/* Raise the OSError for @err. */
+int fail_because(int err, const char *cause)
 {
-	PyObject *cause = PyUnicode_DecodeFSDefault(marklock_error());
-	PyObject *args = Py_BuildValue("iN", err, cause);
+	PyObject *args = Py_BuildValue("iN", err, PyUnicode_DecodeFSDefault(cause));
 
 	if (args)
 		PyErr_SetObject(PyExc_OSError, args);
 	Py_XDECREF(args);
 	return -1;
+}
+
+/* Raise the failure of the caller's last call to the library. */
+int fail(int err)
+{
+	return fail_because(err, marklock_error());
 }
 
 PyObject *import_from(const char *module, const char *name)

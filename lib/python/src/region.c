@@ -112,8 +112,8 @@ static PyObject *region_close(struct region *self, PyObject *Py_UNUSED(ignored))
 		return PyErr_Format(PyExc_BufferError,
 				    "a view of the region has not been released");
 	if (self->callers) {
-		errno = EBUSY;
-		return PyErr_SetFromErrno(PyExc_OSError);
+		fail_because(EBUSY, "a thread is blocked on a lock of the region");
+		return NULL;
 	}
 
 	self->handle = NULL;
