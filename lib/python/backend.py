@@ -54,7 +54,7 @@ def _make(build: str) -> None:
     if not _has_header("sys/sdt.h"):
         print("No <sys/sdt.h>: building without probes and counters.")
         flags = os.environ.get("CPPFLAGS", "")
-        command.append(f"CPPFLAGS={flags} -DML_UNCOUNTED")
+        command += [f"CPPFLAGS={flags} -DML_UNCOUNTED", "ML_WARNINGS="]
     subprocess.run(command, check=True, env={**os.environ, "MAKEFLAGS": ""})
 
 
