@@ -237,7 +237,8 @@ static inline bool ml_held_unrecorded(const struct ml_domain *domain, const mark
 }
 
 /* The benchmark has a second build, ML_UNCOUNTED, to learn what counters and probes cost. */
-static inline void ml_count(const struct ml_domain *domain, enum marklock_counter counter)
+static inline void ml_count(const struct ml_domain *domain unused_arg,
+			    enum marklock_counter counter unused_arg)
 {
 #ifndef ML_UNCOUNTED
 	__atomic_fetch_add(&domain->header->counters[counter], 1, __ATOMIC_RELAXED);
