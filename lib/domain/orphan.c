@@ -30,6 +30,9 @@ static int adopt(const struct ml_domain *domain, struct marklock_slot *slot, u32
 
 	if (marklock_key_free(key))
 		return 0;
+	/* Where holds outlive their threads, a reader's is nowhere but in this record. */
+	if (!domain->recovers_from_death && marklock_kind_reads(key & MARKLOCK_KIND_MASK))
+		return EBUSY;
 
 	__atomic_fetch_or(&slot->retired, ml_generation_bit(thread), __ATOMIC_RELAXED);
 	slot->last_dead = slot->who;

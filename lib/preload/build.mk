@@ -20,7 +20,7 @@ PRELOAD_LDFLAGS = -shared -Wl,-z,now -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic-
 
 # Cancellation unwinds through these files, and link-time optimisation would lose their versions.
 $(PRELOAD_OBJS): OBJ_FLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-lto
-$(filter-out %/mutex.o,$(PRELOAD_OBJS)): OBJ_FLAGS += -fno-omit-frame-pointer
+$(filter-out %/mutex.o %/rwlock.o,$(PRELOAD_OBJS)): OBJ_FLAGS += -fno-omit-frame-pointer
 
 # Its tail calls must be jumps, whatever CFLAGS says.
 $(BUILD)/obj/lib/preload/namespace.o: OBJ_FLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all

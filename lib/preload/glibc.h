@@ -33,6 +33,18 @@ struct functions {
 	int (*cond_signal)(pthread_cond_t *cond);
 	int (*cond_broadcast)(pthread_cond_t *cond);
 	int (*cond_destroy)(pthread_cond_t *cond);
+	int (*rwlock_rdlock)(pthread_rwlock_t *lock);
+	int (*rwlock_tryrdlock)(pthread_rwlock_t *lock);
+	int (*rwlock_wrlock)(pthread_rwlock_t *lock);
+	int (*rwlock_trywrlock)(pthread_rwlock_t *lock);
+	int (*rwlock_unlock)(pthread_rwlock_t *lock);
+	int (*rwlock_destroy)(pthread_rwlock_t *lock);
+	int (*rwlock_timedrdlock)(pthread_rwlock_t *lock, const struct timespec *time);
+	int (*rwlock_timedwrlock)(pthread_rwlock_t *lock, const struct timespec *time);
+	int (*rwlock_clockrdlock)(pthread_rwlock_t *lock, clockid_t clock,
+				  const struct timespec *time);
+	int (*rwlock_clockwrlock)(pthread_rwlock_t *lock, clockid_t clock,
+				  const struct timespec *time);
 	int (*pthread_create)(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),
 			      void *arg);
 	int (*thrd_create)(thrd_t *thread, thrd_start_t fn, void *arg);

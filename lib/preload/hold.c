@@ -51,11 +51,24 @@ static struct marklock_record *own_record(const struct mutex *mutex)
 	return &ml_self->private.slot->records[marklock_record_index((uintptr_t)mutex)];
 }
 
+/* As enter(), with no record. A caller that has to poll reads by the count there from now on. */
+static int enter_beside_reader(struct mutex *mutex, u64 deadline)
+{
+	int err = unattached_enter(mutex, 0);
+
+	if (!err || !deadline)
+		return err;
+	caller.crowded |= place_bit(mutex);
+	return unattached_enter(mutex, deadline);
+}
+
 /* Take the word by the time that ml_now() reaches @deadline; 0 only tries. Returns 0 or EBUSY. */
 static int enter(struct mutex *mutex, u64 deadline, const void *site)
 {
 	int err;
 
+	if (caller_reads_in_place_of(mutex))
+		return enter_beside_reader(mutex, deadline);
 	if (!caller_enter())
 		return unattached_enter(mutex, deadline);
 

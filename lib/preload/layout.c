@@ -5,7 +5,7 @@
  * glibc initialises every mutex and condition, since a process without the preload may be the one
  * to initialise a shared one. So their attributes have to be read from where glibc puts them.
  */
-#include "preload/preload.h"
+#include "preload/rwlock.h"
 
 #define WORDS(type) (sizeof(type) / sizeof(u32))
 
@@ -70,6 +70,15 @@ static bool make_mutex(const struct symbols *libc, union probe_mutex *probe, int
 	       !pthread_mutexattr_setrobust(&attr, robust) && !init(&probe->pthread, &attr);
 }
 
+static bool all_zeros(const u32 *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (words[i])
+			return false;
+	}
+	return true;
+}
+
 /* Whether a new private mutex of @type is all zeros, but for a kind that gives the type. */
 static bool type_is_known(const struct symbols *libc, int type)
 {
@@ -79,11 +88,7 @@ static bool type_is_known(const struct symbols *libc, int type)
 	    (probe.ours.kind & ~KIND_NO_ELISION) != (u32)type)
 		return false;
 	probe.ours.kind = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(probe.words); i++) {
-		if (probe.words[i])
-			return false;
-	}
-	return true;
+	return all_zeros(probe.words, ARRAY_SIZE(probe.words));
 }
 
 static bool stays_with_glibc(const struct symbols *libc, int shared, int robust)
@@ -122,12 +127,49 @@ static bool mutex_is_known(const struct symbols *libc)
 	       use_is_known();
 }
 
-/* Set cond_shared and cond_monotonic, and check struct mutex. Returns NULL, or what is amiss. */
+union probe_rwlock {
+	pthread_rwlock_t pthread;
+	struct rwlock ours;
+	u32 words[WORDS(pthread_rwlock_t)];
+};
+
+/* Whether a new reader-writer lock is all zeros, but for the fields that give @kind and @shared. */
+static bool rwlock_kind_is_known(const struct symbols *libc, int kind, int shared)
+{
+	int (*init)(pthread_rwlock_t * lock, const pthread_rwlockattr_t *attr) =
+		symbols_default(libc, "pthread_rwlock_init");
+	union probe_rwlock probe;
+	pthread_rwlockattr_t attr;
+
+	for (size_t i = 0; i < ARRAY_SIZE(probe.words); i++)
+		store_relaxed(&probe.words[i], UINT32_MAX); /* or the compiler calls memset() */
+	if (!init || pthread_rwlockattr_init(&attr) || pthread_rwlockattr_setkind_np(&attr, kind) ||
+	    pthread_rwlockattr_setpshared(&attr, shared) || init(&probe.pthread, &attr) ||
+	    probe.ours.kind != (u32)kind ||
+	    !probe.ours.shared != (shared == PTHREAD_PROCESS_PRIVATE))
+		return false;
+	probe.ours.kind = 0;
+	probe.ours.shared = 0;
+	return all_zeros(probe.words, ARRAY_SIZE(probe.words));
+}
+
+static bool rwlock_is_known(const struct symbols *libc)
+{
+	for (int kind = 0; kind <= PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP; kind++) {
+		if (!rwlock_kind_is_known(libc, kind, PTHREAD_PROCESS_PRIVATE))
+			return false;
+	}
+	return rwlock_kind_is_known(libc, PTHREAD_RWLOCK_DEFAULT_NP, PTHREAD_PROCESS_SHARED);
+}
+
+/* Set cond_shared and cond_monotonic, and check the locks. Returns NULL, or what is amiss. */
 const char *layout_learn(const struct symbols *libc)
 {
 	if (!mutex_is_known(libc))
 		return "this glibc has an unknown layout of pthread_mutex_t";
 	if (!learn_cond())
 		return "this glibc has an unknown layout of pthread_cond_t";
+	if (!rwlock_is_known(libc))
+		return "this glibc has an unknown layout of pthread_rwlock_t";
 	return NULL;
 }

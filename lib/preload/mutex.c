@@ -4,10 +4,6 @@
 
 #include "preload/preload.h"
 
-#define always_inline inline __attribute__((always_inline))
-#define out_of_line   __attribute__((noinline))
-#define FAST	      EXPORT __attribute__((aligned(64)))
-
 static_assert(sizeof(struct mutex) <= sizeof(pthread_mutex_t), "the mutex fits");
 
 /* A process with one thread needs no domain, no record and no atomic instruction. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * pthread mutexes and conditions on marklock, for LD_PRELOAD. docs/run.md says what a user sees.
+ * pthread locks and conditions on marklock, for LD_PRELOAD. docs/run.md says what a user sees.
  *
  * This library has a copy of the core to itself, so a program that uses libmarklock too shares
  * nothing with it. A pthread mutex may be unlocked by any thread, moved, or freed while it is held,
@@ -8,6 +8,7 @@
  * holder, or while it is biased and has a record or an owner. So:
  *
  *  - A hold outlives its thread, and a thread may drop a record whenever it needs the place.
+ *    A reader's record is another matter: see rwlock.h.
  *  - Any thread can end any hold, by compare-and-swap. The holder's record is then stale, as it is
  *    when the mutex is overwritten or freed.
  *  - A stale record does nothing. A lock drops the record that it finds and never counts it as a
@@ -26,7 +27,10 @@
 #include "api/lock.h"
 #include "preload/glibc.h"
 
-#define EXPORT __attribute__((visibility("default")))
+#define EXPORT	      __attribute__((visibility("default")))
+#define always_inline inline __attribute__((always_inline))
+#define out_of_line   __attribute__((noinline))
+#define FAST	      EXPORT __attribute__((aligned(64)))
 
 #pragma GCC visibility push(hidden)
 
@@ -136,6 +140,7 @@ struct caller {
 	u32 tid;      /* NO_TID until it is needed, which is before the thread attaches */
 	bool inside;  /* a slow path: a signal handler that locks now does so unattached */
 	bool refused; /* a slot, and so unattached for good */
+	u64 crowded;  /* the places of records in which it no longer reads: see place_bit() */
 };
 
 extern ML_TLS struct caller caller;
@@ -171,6 +176,23 @@ static inline void caller_leave(void)
 	caller.inside = false;
 }
 
+/* A bit for the place of the record for @lock. Several places have the same. */
+static inline u64 place_bit(const void *lock)
+{
+	return 1ULL << marklock_record_index((uintptr_t)lock) % 64;
+}
+
+/*
+ * Whether the caller has a reader's record in the place of one for @object. That record is the hold
+ * itself and must stay, so the caller is unattached for @object.
+ */
+static inline bool caller_reads_in_place_of(const void *object)
+{
+	return ml_self &&
+	       marklock_kind_reads(ml_record_kind(
+		       &ml_self->private.slot->records[marklock_record_index((uintptr_t)object)]));
+}
+
 /* unattached.c */
 struct ml_member *unattached_member(struct ml_member *stand_in);
 int unattached_enter(struct mutex *mutex, u64 deadline);
@@ -189,6 +211,9 @@ int bridge_wait_unattached(u32 *flag, pthread_mutex_t *mutex, const struct limit
 void bridge_wake_unattached(u32 *flag);
 void bridge_forked(void);
 
+/* gate.c */
+void gate_forked(void);
+
 /* report.c */
 extern struct report *report; /* NULL unless `marklock run --report` is listening */
 
@@ -200,7 +225,7 @@ void report_forked(void);
 
 /*
  * What libc's symbols are redirected to. Each does what the pthread call of that name does, for a
- * mutex or a condition of any kind, and passes nothing on to the libraries after this one.
+ * lock or a condition of any kind, and passes nothing on to the libraries after this one.
  */
 int mutex_lock(pthread_mutex_t *mutex);
 int mutex_trylock(pthread_mutex_t *mutex);
@@ -216,6 +241,17 @@ int cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock
 int cond_signal(pthread_cond_t *cond);
 int cond_broadcast(pthread_cond_t *cond);
 int cond_destroy(pthread_cond_t *cond);
+
+int rwlock_rdlock(pthread_rwlock_t *lock);
+int rwlock_tryrdlock(pthread_rwlock_t *lock);
+int rwlock_wrlock(pthread_rwlock_t *lock);
+int rwlock_trywrlock(pthread_rwlock_t *lock);
+int rwlock_unlock(pthread_rwlock_t *lock);
+int rwlock_destroy(pthread_rwlock_t *lock);
+int rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespec *time);
+int rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespec *time);
+int rwlock_clockrdlock(pthread_rwlock_t *lock, clockid_t clock, const struct timespec *time);
+int rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock, const struct timespec *time);
 
 int process_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),
 			   void *arg);

@@ -14,6 +14,7 @@ static void in_child(void)
 		return;
 	caller_in_child();
 	bridge_forked();
+	gate_forked();
 	report_forked();
 }
 

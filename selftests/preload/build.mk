@@ -2,7 +2,7 @@
 # The programs of the scripts here. They know nothing of the preload.
 
 PRELOAD_TEST_SRCS := $(wildcard selftests/preload/*.c selftests/preload/*.cc selftests/preload/libs/*.c*)
-PRELOAD_TESTS := $(addprefix $(BUILD)/selftests/preload-,mutex cond process planted sleepers sqlite)
+PRELOAD_TESTS := $(addprefix $(BUILD)/selftests/preload-,mutex cond process rwlock planted sleepers sqlite)
 
 USER_SRCS += $(PRELOAD_TEST_SRCS)
 

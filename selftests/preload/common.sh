@@ -28,7 +28,7 @@ exits() {
 behaves() {
 	local part
 
-	for part in mutex cond process; do
+	for part in mutex cond process rwlock; do
 		"$@" "$PROGRAMS-$part" >"$tmp/out" 2>&1 &&
 			! grep -q '# SKIP' "$tmp/out" && continue
 		grep -vE '^ok|^# +(RUN|OK) ' "$tmp/out"
