@@ -26,6 +26,10 @@
 #define BELL_BITS  6
 #define BELL_ARMED 1U /* adding 1 clears it, and makes a new value */
 
+/* A word that is open for less than some tens of barriers has not paid for the one that closes it. */
+#define WORTH_OPENING (200 * NSEC_PER_USEC)
+#define MAX_PATIENCE  (64ULL * RW_READS_TO_OPEN)
+
 u32 gates_closing __attribute__((aligned(64)));
 
 static u32 bells[1U << BELL_BITS] __attribute__((aligned(64)));
@@ -35,7 +39,7 @@ static u32 *bell_of(const struct rwlock *lock)
 	return &bells[ml_hash((uintptr_t)lock, BELL_BITS)];
 }
 
-/* Wake the claimant of @lock, which may have been freed, after a hold has ended. */
+/* Have the claimant of @lock, which may have been freed, look at the records again. */
 void gate_ring(const struct rwlock *lock)
 {
 	u32 *bell = bell_of(lock), value;
@@ -109,15 +113,20 @@ void gate_open(struct rwlock *lock)
 
 	set_word(lock, 0);
 	wipe_records(lock);
+	store_relaxed(&lock->opened, ml_now());
 	do {
 		state = rw_state(lock);
-		next = (state & ~RW_OPENING) | (state & RW_CLAIMED ? 0 : RW_RECORDS);
+		next = state & RW_CLAIMED ? state & ~RW_OPENING : state | RW_RECORDS;
 		/* After the word, which may have been copied while open. Pairs with has_gate(). */
 		store_release(&lock->home, next & RW_RECORDS ? lock : NULL);
 	} while (!rw_swap(lock, state, next));
+	if (!(next & RW_RECORDS))
+		return;
 
-	if (next & RW_RECORDS)
-		set_word(lock, ml_word_opened(0, ml_origin(&ml_private), MARKLOCK_TRUST_UNFENCED));
+	set_word(lock, ml_word_opened(0, ml_origin(&ml_private), MARKLOCK_TRUST_UNFENCED));
+	/* Pairs with rw_state() in settle(). */
+	if (__atomic_fetch_and(&lock->state, ~RW_OPENING, __ATOMIC_RELEASE) & RW_CLAIMED)
+		gate_ring(lock);
 }
 
 /* Let in no more readers by records until the next write. The caller has a hold. */
@@ -153,60 +162,75 @@ bool gate_shows_readers(const struct rwlock *lock)
 	return count_records(lock) + rw_count(rw_state(lock)) > 0;
 }
 
-/* If the lock has no hold, end RW_RECORDS and take it. @was gets any word that it closes. */
+/*
+ * End RW_RECORDS unless a record may be a hold, and take the lock if it has no hold at all. @was gets
+ * any word that this closes.
+ */
 static bool settle(struct rwlock *lock, u64 *was)
 {
-	for (;;) {
-		u64 state = rw_state(lock), word;
-		struct ml_member stand_in;
-		int records;
+	struct ml_member stand_in;
+	u64 state, next, word;
+	int records;
 
-		/* A reader that is in the count may have opened the word only now. */
+	do {
+		state = rw_state(lock);
+		if (state & RW_OPENING)
+			return false;
 		word = close_word(lock);
 		if (word) {
 			*was = word;
-			ml_handshake(unattached_member(&stand_in), 0);
+			ml_handshake(unattached_member(&stand_in), 0); /* (B) */
 		}
 		records = count_records(lock);
-		if (records + rw_count(state) > 0)
+		if (records + rw_count(state) <= 0)
+			next = (u32)state | RW_WRITING;
+		else if (!records)
+			next = state;
+		else
 			return false;
-		if (rw_swap(lock, state, ((u32)state & ~RW_RECORDS) | RW_WRITING)) {
-			if (records)
-				wipe_records(lock);
-			return true;
-		}
-	}
+	} while (!rw_swap(lock, state, next & ~RW_RECORDS));
+
+	store_relaxed(&lock->home, NULL);
+	if (records)
+		wipe_records(lock);
+	return true;
+}
+
+static void adjust_patience(struct rwlock *lock)
+{
+	u64 patience = load_relaxed(&lock->patience);
+
+	if (ml_now() - load_relaxed(&lock->opened) < WORTH_OPENING)
+		patience = min_u64(2 * patience + RW_READS_TO_OPEN, MAX_PATIENCE);
+	else
+		patience /= 2;
+	store_relaxed(&lock->patience, (u32)patience);
 }
 
 /*
- * For the claimant of a lock with RW_RECORDS: wait until it holds the lock. False, with the word as
- * it was, if @limit passes first or is NULL.
+ * For the claimant of a lock with RW_RECORDS: wait until it has none. False, with the word as it was,
+ * if @limit passes first or is NULL.
  */
 bool gate_close(struct rwlock *lock, const struct limit *limit)
 {
-	struct ml_member stand_in;
 	u32 *bell = bell_of(lock);
-	bool held;
-	u64 was;
+	bool closed;
+	u64 was = 0;
 
+	adjust_patience(lock);
 	__atomic_fetch_add(&gates_closing, 1, __ATOMIC_SEQ_CST);
-	was = close_word(lock);
-	ml_handshake(unattached_member(&stand_in), 0); /* (B) */
-
-	held = settle(lock, &was);
-	for (bool in_time = limit; !held && in_time;) {
+	closed = settle(lock, &was);
+	for (bool in_time = limit; !closed && in_time;) {
 		u32 value = arm(bell);
 
-		held = settle(lock, &was);
-		in_time = held || futex_sleep(bell, value, FUTEX_BITSET_MATCH_ANY, limit);
+		closed = settle(lock, &was);
+		in_time = closed || futex_sleep(bell, value, FUTEX_BITSET_MATCH_ANY, limit);
 	}
 	__atomic_fetch_sub(&gates_closing, 1, __ATOMIC_RELAXED);
 
-	if (held)
-		store_relaxed(&lock->home, NULL);
-	else if (was)
+	if (!closed && was)
 		set_word(lock, was);
-	return held;
+	return closed;
 }
 
 /* In the child of a fork: forget the claimants that were left behind. */

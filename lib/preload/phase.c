@@ -124,7 +124,7 @@ void phase_end_read(struct rwlock *lock)
 		}
 	} while (!swap_and_wake(lock, state, next));
 
-	if ((state & RW_RECORDS) && (state & RW_CLAIMED))
+	if (rw_count(next) < 0 && (state & RW_CLAIMED))
 		gate_ring(lock);
 }
 

@@ -4,9 +4,6 @@
 
 #include "preload/rwlock.h"
 
-/* As many as the core's readers make before they need no fence. */
-#define READS_TO_OPEN (3 * ML_QUIET_READS)
-
 static_assert(sizeof(struct rwlock) <= sizeof(pthread_rwlock_t), "the lock fits");
 
 static const struct limit never;
@@ -77,7 +74,7 @@ static always_inline bool gate_is_due(struct rwlock *lock)
 	u32 reads = load_relaxed(&lock->reads) + 1;
 
 	store_relaxed(&lock->reads, reads);
-	return reads >= READS_TO_OPEN;
+	return reads >= RW_READS_TO_OPEN + load_relaxed(&lock->patience);
 }
 
 static out_of_line int after_counted_read(struct rwlock *lock)

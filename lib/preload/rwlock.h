@@ -12,6 +12,7 @@
 #ifndef PRELOAD_RWLOCK_H
 #define PRELOAD_RWLOCK_H
 
+#include "base/tuning.h"
 #include "preload/preload.h"
 
 #pragma GCC visibility push(hidden)
@@ -22,10 +23,10 @@ struct rwlock {
 	u32 writer; /* the thread ID of the one that holds it, or 0 */
 	u32 reads;  /* roughly, counted ones since the last write */
 	u64 state;
-	u32 unused;
+	u32 patience;		   /* further reads that it takes to open the word */
 	u32 shared;		   /* between processes, and so glibc's */
 	const struct rwlock *home; /* the address that its records name, or NULL */
-	u64 unused_too;
+	u64 opened;		   /* when the word last was */
 	u32 kind;
 } __attribute__((may_alias));
 
@@ -33,7 +34,7 @@ struct rwlock {
 #define RW_WRITING	   0x01ULL /* no reader holds it: those in the count are waiting */
 #define RW_CLAIMED	   0x02ULL /* by the one writer that holds it, or is next to */
 #define RW_RECORDS	   0x04ULL /* records count. Never with RW_WRITING */
-#define RW_OPENING	   0x08ULL /* a reader is about to set RW_RECORDS */
+#define RW_OPENING	   0x08ULL /* a reader is setting RW_RECORDS and opening the word */
 #define RW_READERS_SLEEP   0x10ULL
 #define RW_CLAIMANT_SLEEPS 0x20ULL
 #define RW_WRITERS_SLEEP   0x40ULL
@@ -43,6 +44,9 @@ struct rwlock {
 
 #define RW_WRITTEN   (RW_WRITING | RW_CLAIMED)
 #define RW_MAX_COUNT (1 << 28)
+
+/* As many as the core's readers make before they need no fence. */
+#define RW_READS_TO_OPEN (3 * ML_QUIET_READS)
 
 static inline int rw_count(u64 state)
 {

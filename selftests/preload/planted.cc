@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: planted contend|deadlock|deadlock-later|deadlock-unrecorded|relock|crowd|stray-signal
+ * usage: planted contend|share|deadlock|deadlock-later|deadlock-unrecorded|relock|crowd|stray-signal
  *
  * A C++ program that knows nothing of marklock. With "contend", three threads each block once on
  * the mutex `orders`, and `quiet` is never contended. It then closes stderr and kills itself.
@@ -14,6 +14,7 @@
 #include <cstring>
 #include <ctime>
 #include <mutex>
+#include <shared_mutex>
 #include <thread>
 #include <vector>
 
@@ -47,6 +48,26 @@ static void contend()
 	}
 	close(STDERR_FILENO);
 	raise(SIGTERM);
+}
+
+static std::shared_mutex prices;
+
+__attribute__((noinline)) static void read_price()
+{
+	latest = gettid();
+	std::shared_lock<std::shared_mutex> guard(prices);
+}
+
+/* One reader blocks on `prices`. */
+static int share()
+{
+	prices.lock();
+	std::thread thread(read_price);
+	AWAIT(latest && in_kernel_sleep(latest));
+	prices.unlock();
+	thread.join();
+	read_price();
+	return 0;
 }
 
 /* The first mutex is locked while the process has one thread. */
@@ -176,6 +197,8 @@ int main(int argc, char **argv)
 
 	if (!strcmp(what, "contend"))
 		contend();
+	else if (!strcmp(what, "share"))
+		return share();
 	else if (!strcmp(what, "deadlock"))
 		deadlock();
 	else if (!strcmp(what, "deadlock-unrecorded"))

@@ -215,6 +215,12 @@ the_report_names_the_last_holders() {
 	[[ $(grep -A1 '^mutex .*(quiet)' "$tmp/report") == *"by thread $main, "*' on mutex '*'(orders)' ]]
 }
 
+the_report_counts_a_blocked_reader() {
+	exits 0 marklock run --report -- "$PROGRAMS-planted" share
+	grep -q '^mutex .*(prices).*: 1 contended' "$tmp/err"
+	grep -q 'read_price' "$tmp/err"
+}
+
 tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_no_spinning \
 	behaves_when_classes_change_at_once behaves_with_no_slots \
 	behaves_with_slots_for_only_some_threads \
@@ -223,4 +229,5 @@ tap_run behaves_on_plain_glibc behaves_when_preloaded behaves_with_no_bias_and_n
 	another_processs_signal_hides_no_waiter sqlite_agrees memcached_agrees sysbench_agrees \
 	stress_ng_agrees xz_agrees status_and_arguments_pass_through signals_pass_through \
 	other_preloads_stay a_static_program_gets_a_remark the_report_names_the_mutex_and_its_site \
-	the_report_shows_who_never_got_through the_report_names_the_last_holders
+	the_report_shows_who_never_got_through the_report_names_the_last_holders \
+	the_report_counts_a_blocked_reader

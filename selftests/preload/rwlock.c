@@ -231,6 +231,36 @@ TEST_F(rwlock, many_reads_and_mutexes)
 	}
 }
 
+static int lock_amid_reads(pthread_mutex_t *mutex)
+{
+	static pthread_rwlock_t locks[4 * MANY_LOCKS];
+
+	for (size_t i = 0; i < ARRAY_SIZE(locks); i++) {
+		heat(&locks[i]);
+		require(!pthread_rwlock_rdlock(&locks[i]));
+	}
+	turns++;
+	require(!lock_and_unlock(mutex));
+	for (size_t i = 0; i < ARRAY_SIZE(locks); i++) {
+		require(pthread_rwlock_trywrlock(&locks[i]) == EBUSY);
+		require(!pthread_rwlock_unlock(&locks[i]));
+		require(!read_once((void *)&locks[i]) && !try_write((void *)&locks[i]));
+	}
+	return 0;
+}
+
+TEST(a_reader_of_many_blocks_on_a_mutex)
+{
+	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	struct actor reader;
+
+	ASSERT_EQ(0, pthread_mutex_lock(&mutex));
+	actor_start(&reader, lock_amid_reads, &mutex);
+	AWAIT(turns && in_kernel_sleep(reader.tid));
+	ASSERT_EQ(0, pthread_mutex_unlock(&mutex));
+	EXPECT_EQ(0, actor_join(&reader));
+}
+
 TEST_F(rwlock, initialised_again_while_read)
 {
 	ASSERT_EQ(0, ELSEWHERE(read_twice_and_keep, LOCK));

@@ -3,13 +3,15 @@
 
 JOB_SOURCE := tools/bench/programs
 JOB_DIR := $(BENCH_DIR)/programs
-JOBS_C := $(addprefix $(JOB_DIR)/,leveldb sqlite)
+JOBS_C := $(addprefix $(JOB_DIR)/,kyoto leveldb openssl sqlite)
 JOBS_CXX := $(addprefix $(JOB_DIR)/,asio spdlog)
 JOBS_SCRIPTED := $(addprefix $(JOB_DIR)/,node perl python)
 
 $(BENCH): | $(JOBS_C) $(JOBS_CXX) $(JOBS_SCRIPTED)
 
+$(JOB_DIR)/kyoto: JOB_FLAGS = -lkyotocabinet
 $(JOB_DIR)/leveldb: JOB_FLAGS = -lleveldb
+$(JOB_DIR)/openssl: JOB_FLAGS = -lcrypto
 $(JOB_DIR)/sqlite: JOB_FLAGS = -lsqlite3
 $(JOB_DIR)/spdlog: JOB_FLAGS = $$($(PKG_CONFIG) --cflags --libs spdlog)
 
