@@ -56,13 +56,6 @@ static bool swap_and_wake(struct rwlock *lock, u64 old, u64 new)
 	return true;
 }
 
-/* Whether a new reader has to wait for a writer that itself waits. */
-static bool bars_readers(const struct rwlock *lock, u64 state)
-{
-	return lock->kind == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP &&
-	       !(state & RW_WRITING) && (state & (RW_CLAIMED | RW_QUEUED_MASK));
-}
-
 /* For a reader that is in the count. Returns 0, or ETIMEDOUT when it is no longer. */
 int phase_await_read(struct rwlock *lock, const struct limit *limit)
 {
@@ -84,7 +77,7 @@ int phase_read(struct rwlock *lock, const struct limit *limit)
 
 	for (;;) {
 		u64 state = rw_state(lock);
-		bool barred = bars_readers(lock, state);
+		bool barred = rw_bars_readers(lock, state);
 
 		if (rw_count(state) >= RW_MAX_COUNT)
 			return EAGAIN;
@@ -119,7 +112,7 @@ void phase_end_read(struct rwlock *lock)
 				gate_shut(lock);
 		} else if (rw_count(next) < 0 || (state & RW_WRITING)) {
 			return;
-		} else if (!rw_count(next) && (state & RW_CLAIMED)) {
+		} else if (rw_hands_over(state)) {
 			next = (next | RW_WRITING) & ~RW_CLAIMANT_SLEEPS;
 		}
 	} while (!swap_and_wake(lock, state, next));

@@ -137,10 +137,11 @@ static inline bool clock_supported(clockid_t clock)
 #define NO_TID UINT32_MAX /* no mutex has this owner */
 
 struct caller {
-	u32 tid;      /* NO_TID until it is needed, which is before the thread attaches */
-	bool inside;  /* a slow path: a signal handler that locks now does so unattached */
-	bool refused; /* a slot, and so unattached for good */
-	u64 crowded;  /* the places of records in which it no longer reads: see place_bit() */
+	u32 tid;       /* NO_TID until it is needed, which is before the thread attaches */
+	bool inside;   /* a slow path: a signal handler that locks now does so unattached */
+	bool refused;  /* a slot, and so unattached for good */
+	int unsampled; /* its reads until one counts towards opening a word */
+	u64 crowded;   /* the places of records in which it no longer reads: see place_bit() */
 };
 
 extern ML_TLS struct caller caller;

@@ -4,6 +4,9 @@
 
 #include "preload/rwlock.h"
 
+/* A prime, so that a loop over several locks samples each. */
+#define SAMPLE_PERIOD 61
+
 static_assert(sizeof(struct rwlock) <= sizeof(pthread_rwlock_t), "the lock fits");
 
 static const struct limit never;
@@ -58,9 +61,6 @@ static always_inline int clear_record(const struct rwlock *lock, struct marklock
 /* Read a lock that has a gate. @begun is set as by marklock_fast_enter_shared(). */
 static always_inline bool read_by_record(struct rwlock *lock, struct marklock_record **begun)
 {
-	*begun = NULL;
-	if (unlikely(caller.crowded) && (caller.crowded & place_bit(lock)))
-		return false;
 	if (unlikely(!marklock_fast_enter_shared(&lock->gate, begun)) ||
 	    unlikely(load_relaxed(&(*begun)->key) != rw_key(lock)))
 		return false;
@@ -68,15 +68,24 @@ static always_inline bool read_by_record(struct rwlock *lock, struct marklock_re
 	return true;
 }
 
-/* Note a read that has gone into the count. */
-static always_inline bool gate_is_due(struct rwlock *lock)
+static out_of_line int sample_read(struct rwlock *lock)
 {
-	u32 reads = load_relaxed(&lock->reads) + 1;
+	u32 reads = load_relaxed(&lock->reads) + SAMPLE_PERIOD;
 
+	caller.unsampled = SAMPLE_PERIOD - 1;
 	store_relaxed(&lock->reads, reads);
-	return reads >= RW_READS_TO_OPEN + load_relaxed(&lock->patience);
+	if (reads >= RW_READS_TO_OPEN + load_relaxed(&lock->patience))
+		gate_open(lock);
+	return 0;
 }
 
+/* Note a read that has gone into the count. A store to the lock each time would slow other CPUs. */
+static always_inline int note_read(struct rwlock *lock)
+{
+	return unlikely(--caller.unsampled < 0) ? sample_read(lock) : 0;
+}
+
+/* The same where the caller's own record, or its lack of a view, may have kept it from the gate. */
 static out_of_line int after_counted_read(struct rwlock *lock)
 {
 	struct marklock_record *record = marklock_record_of(&lock->gate);
@@ -88,9 +97,7 @@ static out_of_line int after_counted_read(struct rwlock *lock)
 		ml_view_switch(lock, &me);
 		caller_leave();
 	}
-	if (gate_is_due(lock))
-		gate_open(lock);
-	return 0;
+	return note_read(lock);
 }
 
 static always_inline void note_writer(struct rwlock *lock, u32 tid)
@@ -169,40 +176,54 @@ static out_of_line int read_after_write(struct rwlock *lock, const void *site)
 	return reported(phase_await_read, lock, &never, site) ?: after_counted_read(lock);
 }
 
-/* Whether a reader may simply join the count: @state has no writer, no record and few readers. */
-static always_inline bool only_counted(u64 state)
+/* Whether a reader may simply join the count. With @gated, records are known to be the lock's own. */
+static always_inline bool may_join(const struct rwlock *lock, u64 state, bool gated)
 {
-	return !(state & ~((RW_MAX_COUNT - 1) * RW_READER));
+	if (likely(!(state & ~((RW_MAX_COUNT - 1) * RW_READER))))
+		return true;
+	return !(state & RW_WRITING) && (gated || !(state & RW_RECORDS)) &&
+	       rw_count(state) < RW_MAX_COUNT && !rw_bars_readers(lock, state);
 }
 
-FAST int pthread_rwlock_rdlock(pthread_rwlock_t *pthread_lock)
+/* @limit is NULL or never. */
+static always_inline int read_lock(struct rwlock *lock, const struct limit *limit, const void *site)
 {
-	struct rwlock *lock = (struct rwlock *)pthread_lock;
 	struct marklock_record *begun = NULL;
+	bool gated = has_gate(lock);
+	u64 state;
 
-	if (has_gate(lock)) {
+	if (gated && likely(ml_word_shared(load_relaxed(&lock->gate.low))) &&
+	    likely(!caller.crowded || !(caller.crowded & place_bit(lock)))) {
 		if (likely(read_by_record(lock, &begun)))
 			return 0;
-	} else if (likely(is_ours(lock) && only_counted(load_relaxed(&lock->state)))) {
-		if (unlikely(rw_add_reader(lock) & RW_WRITING))
-			return read_after_write(lock, __builtin_return_address(0));
-		return unlikely(gate_is_due(lock)) ? after_counted_read(lock) : 0;
+		if (begun)
+			goto slowly;
 	}
-	return read_slowly(pthread_lock, begun, &never, __builtin_return_address(0));
+	if (unlikely(!is_ours(lock)))
+		goto slowly;
+	state = load_relaxed(&lock->state);
+	if (unlikely(!may_join(lock, state, gated)))
+		goto slowly;
+
+	if (!limit) {
+		if (unlikely(!rw_swap(lock, state, state + RW_READER)))
+			goto slowly;
+	} else if (unlikely(rw_add_reader(lock) & RW_WRITING)) {
+		return read_after_write(lock, site);
+	}
+	return unlikely(gated) ? after_counted_read(lock) : note_read(lock);
+slowly:
+	return read_slowly((pthread_rwlock_t *)lock, begun, limit, site);
 }
 
-EXPORT int pthread_rwlock_tryrdlock(pthread_rwlock_t *pthread_lock)
+FAST int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
 {
-	struct rwlock *lock = (struct rwlock *)pthread_lock;
-	struct marklock_record *begun = NULL;
+	return read_lock((struct rwlock *)lock, &never, __builtin_return_address(0));
+}
 
-	if (has_gate(lock)) {
-		if (likely(read_by_record(lock, &begun)))
-			return 0;
-	} else if (likely(is_ours(lock) && rw_swap(lock, 0, RW_READER))) {
-		return unlikely(gate_is_due(lock)) ? after_counted_read(lock) : 0;
-	}
-	return read_slowly(pthread_lock, begun, NULL, NULL);
+FAST int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+{
+	return read_lock((struct rwlock *)lock, NULL, NULL);
 }
 
 static always_inline bool write_fast(struct rwlock *lock)
@@ -294,19 +315,31 @@ static out_of_line int unlock_slowly(pthread_rwlock_t *pthread_lock)
 	return 0;
 }
 
-/* Unlock a lock that has RW_RECORDS. */
-static always_inline int unlock_by_record(struct rwlock *lock)
+/* phase_end_read(), where that has nobody to wake. @state is a recent one. */
+static always_inline int unlock_counted(struct rwlock *lock, u64 state)
+{
+	while (likely(rw_count(state) > 0) &&
+	       (likely(!(u32)state) || !((state & RW_WRITING) || rw_hands_over(state)))) {
+		if (likely(rw_swap(lock, state, state - RW_READER)))
+			return 0;
+		state = rw_state(lock);
+	}
+	return unlock_slowly((pthread_rwlock_t *)lock);
+}
+
+/* Unlock a lock whose @state has RW_RECORDS. */
+static always_inline int unlock_by_record(struct rwlock *lock, u64 state)
 {
 	struct marklock_record *record = marklock_current_v2.last_record;
 
 	if (!MARKLOCK_OFTEN(load_relaxed(&record->key) == rw_key(lock))) {
 		record = marklock_record_of(&lock->gate);
 		if (unlikely(load_relaxed(&record->key) != rw_key(lock)))
-			return unlock_slowly((pthread_rwlock_t *)lock);
+			return unlock_counted(lock, state);
 	}
 	if (unlikely(*rereads(record))) {
 		--*rereads(record);
-		return unlock_slowly((pthread_rwlock_t *)lock);
+		return unlock_counted(lock, state);
 	}
 	return clear_record(lock, record);
 }
@@ -320,18 +353,15 @@ FAST int pthread_rwlock_unlock(pthread_rwlock_t *pthread_lock)
 		return unlock_slowly(pthread_lock);
 	state = rw_state(lock);
 	if ((state & RW_RECORDS) && likely(has_gate(lock)))
-		return unlock_by_record(lock);
+		return unlock_by_record(lock, state);
 	if (unlikely(!is_ours(lock)))
 		return unlock_slowly(pthread_lock);
 
 	if (state == RW_WRITTEN) {
 		store_relaxed(&lock->writer, 0);
-		if (likely(rw_swap(lock, state, 0)))
-			return 0;
-	} else if (likely(!(u32)state && state && rw_swap(lock, state, state - RW_READER))) {
-		return 0;
+		return likely(rw_swap(lock, state, 0)) ? 0 : unlock_slowly(pthread_lock);
 	}
-	return unlock_slowly(pthread_lock);
+	return unlock_counted(lock, state);
 }
 
 /* Like glibc's, it never fails. A write wipes stale records, which keep places from mutexes. */

@@ -85,6 +85,19 @@ static inline u64 rw_add_reader(struct rwlock *lock)
 	return old;
 }
 
+/* Whether a new reader has to wait for a writer that itself waits. */
+static inline bool rw_bars_readers(const struct rwlock *lock, u64 state)
+{
+	return lock->kind == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP &&
+	       !(state & RW_WRITING) && (state & (RW_CLAIMED | RW_QUEUED_MASK));
+}
+
+/* Whether the unlock of a reader in the count of @state gives the lock to the claimant. */
+static inline bool rw_hands_over(u64 state)
+{
+	return rw_count(state) == 1 && (state & (RW_CLAIMED | RW_RECORDS)) == RW_CLAIMED;
+}
+
 /* The key of a record that holds @lock. */
 static inline u64 rw_key(const struct rwlock *lock)
 {

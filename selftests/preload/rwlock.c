@@ -378,7 +378,7 @@ TEST_F(rwlock, exclusion)
 
 	run_together(4, false, read_and_write, &ledger);
 	EXPECT_LT(0U, ledger.total);
-	EXPECT_EQ(ledger.writes, ledger.total);
+	EXPECT_EQ((unsigned int)ledger.writes, ledger.total);
 	EXPECT_EQ(0, pthread_rwlock_trywrlock(LOCK));
 }
 
