@@ -4,6 +4,7 @@
 #include <kselftest_harness.h>
 #include <marklock/word.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "actor.h"
 
@@ -303,6 +304,35 @@ TEST_F(rwlock, a_child_inherits_reads)
 static pthread_rwlock_t *handlers_lock;
 static _Atomic unsigned int handled;
 
+static void lock_for_fork(void)
+{
+	require(!pthread_rwlock_wrlock(handlers_lock));
+}
+
+static void unlock_in_parent(void)
+{
+	require(!pthread_rwlock_unlock(handlers_lock));
+}
+
+static void renew_in_child(void)
+{
+	require(pthread_rwlock_tryrdlock(handlers_lock) == EBUSY);
+	require(!pthread_rwlock_init(handlers_lock, NULL));
+}
+
+TEST_F(rwlock, fork_handlers_hold_it)
+{
+	pid_t child;
+
+	handlers_lock = LOCK;
+	ASSERT_EQ(0, pthread_atfork(lock_for_fork, unlock_in_parent, renew_in_child));
+	child = fork_child();
+	if (!child)
+		_exit(read_once((void *)LOCK) ?: try_write((void *)LOCK));
+	EXPECT_EQ(0, child_status(child));
+	EXPECT_EQ(0, ELSEWHERE(try_write, LOCK));
+}
+
 static void read_in_handler(int signal __attribute__((unused)))
 {
 	require(!read_once((void *)handlers_lock));
@@ -329,6 +359,7 @@ TEST_F(rwlock, a_signal_handler_reads)
 struct ledger {
 	pthread_rwlock_t *lock;
 	_Atomic unsigned int readers, writers, writes;
+	_Atomic unsigned int given_away; /* reads that any thread may end */
 	unsigned int total;
 };
 
@@ -343,6 +374,14 @@ static int lock_somehow(pthread_rwlock_t *lock, bool write, uint32_t how)
 	deadline = after_ms(CLOCK_REALTIME, 0);
 	return write ? pthread_rwlock_timedwrlock(lock, &deadline) :
 		       pthread_rwlock_timedrdlock(lock, &deadline);
+}
+
+static void end_those_given_away(struct ledger *ledger)
+{
+	for (unsigned int left = atomic_exchange(&ledger->given_away, 0); left; left--) {
+		ledger->readers--;
+		require(!pthread_rwlock_unlock(ledger->lock));
+	}
 }
 
 /* Stretches with many writes take turns with those in which the word opens. */
@@ -367,8 +406,14 @@ static void read_and_write(void *arg, unsigned int index)
 			ledger->total++;
 			ledger->writes++;
 		}
-		--*inside;
-		require(!pthread_rwlock_unlock(ledger->lock));
+		if (!write && next_random(&seed) % 2048 == 0) {
+			ledger->given_away++;
+			sched_yield();
+		} else {
+			--*inside;
+			require(!pthread_rwlock_unlock(ledger->lock));
+		}
+		end_those_given_away(ledger);
 	}
 }
 
