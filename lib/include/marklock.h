@@ -236,7 +236,7 @@ struct marklock_info {
 	enum marklock_state state;
 	struct marklock_thread_info owner;     /* of the bias, or else the holder */
 	struct marklock_thread_info last_dead; /* whose death it was last recovered from */
-	unsigned int depth;		       /* 0 if not held */
+	unsigned int depth;		       /* in both modes; 0 if no thread holds it alone */
 	unsigned int contenders;
 	unsigned int waiters;
 	uint32_t hash; /* 0 if none was taken */
@@ -247,7 +247,10 @@ struct marklock_info {
 	char name[56];
 	char class_name[232];	  /* if anonymous or biased; if inflated, where it is still known */
 	marklock_thread_t lessee; /* of an unlocked or thin lock that is leased; otherwise 0 */
-	uint64_t reserved[7];
+	marklock_thread_t writer; /* the contender that waits for the readers to leave, or 0 */
+	unsigned int readers;
+	unsigned int shared_depth; /* the shared levels among @depth */
+	uint64_t reserved[5];
 };
 
 enum marklock_activity {
@@ -274,12 +277,13 @@ enum marklock_role {
 	MARKLOCK_HOLDER,
 	MARKLOCK_CONTENDER,
 	MARKLOCK_WAITER,
+	MARKLOCK_READER,
 };
 
 /* One thread's part in one lock. */
 struct marklock_claim {
 	enum marklock_role role;
-	unsigned int depth; /* of a holder */
+	unsigned int depth; /* of a holder or a reader, in both modes */
 	struct marklock_thread_info thread;
 	uint64_t blocked_ns; /* since a live contender or waiter first slept */
 	uint64_t ticket;     /* the same throughout one enter or wait, and higher for later ones */
@@ -292,7 +296,9 @@ struct marklock_claim {
 
 	uint32_t priority; /* of a contender or waiter: its real-time one, or a lent one; or 0 */
 	bool lends;	   /* a live contender lends that priority to the holder */
-	uint64_t reserved[3];
+	uint32_t shared_depth; /* the shared levels among @depth */
+	bool closing; /* a live contender waits for the readers, and the others wait for it */
+	uint64_t reserved[2];
 };
 
 typedef int (*marklock_visit_t)(const struct marklock_claim *claim, void *arg);
@@ -323,7 +329,7 @@ struct marklock_fields {
 };
 
 int marklock_inspect(const marklock_t *lock, struct marklock_info *info);
-/* Visit every holder, contender and waiter, live or dead, until @visit returns other than 0. */
+/* Visit every holder, contender, waiter and live reader, until @visit returns other than 0. */
 int marklock_survey(marklock_region_t *region, marklock_visit_t visit, void *arg);
 /* Likewise for each lock of a region, not NULL, that has a name or is unrecoverable. */
 int marklock_list(marklock_region_t *region,

@@ -57,6 +57,18 @@ static void decode_bias(const struct decoding *d)
 	decode_thread(d, MARKLOCK_OWNER_SHIFT);
 }
 
+static void decode_open(const struct decoding *d)
+{
+	static const char *const trusts[] = { "listed",
+					      "listed", [MARKLOCK_TRUST_UNLISTED] = "unlisted",
+					      [MARKLOCK_TRUST_UNFENCED] = "unfenced" };
+	u32 origin = take(d, "origin", MARKLOCK_HOLDER_SHIFT, MARKLOCK_ORIGIN_BITS);
+
+	mean(d, "%#x in %s", origin & MARKLOCK_FIELD_MAX(MARKLOCK_STAMP_BITS),
+	     origin >> MARKLOCK_STAMP_BITS ? "private memory" : "a region");
+	mean(d, "%s", trusts[take(d, "trust", MARKLOCK_TRUST_SHIFT, MARKLOCK_TRUST_BITS)]);
+}
+
 static void decode_hold(const struct decoding *d)
 {
 	static const char *const flags[] = { "none", "contended", "handoff", "contended, handoff" };
@@ -65,9 +77,16 @@ static void decode_hold(const struct decoding *d)
 		{ "exit by store", "bias revoked", "exit by swap", "inconsistent" },
 	};
 	bool held = marklock_word_holder(d->word);
+	u32 mode;
 
 	mean(d, "%s", flags[take(d, "flags", __builtin_ctz(MARKLOCK_CONTENDED), 2)]);
-	mean(d, "%s", modes[held][take(d, "mode", MARKLOCK_MODE_SHIFT, 2)]);
+	mode = take(d, "mode", MARKLOCK_MODE_SHIFT, 2);
+	if (ml_word_open(d->word)) {
+		mean(d, "open to readers");
+		decode_open(d);
+		return;
+	}
+	mean(d, "%s", ml_word_shared(d->word) ? "closing for a writer" : modes[held][mode]);
 	decode_thread(d, MARKLOCK_HOLDER_SHIFT);
 }
 
@@ -82,6 +101,7 @@ static enum marklock_state stored_state(u64 word)
 	case MARKLOCK_TAG_UNLOCKED:
 		return MARKLOCK_UNLOCKED;
 	case MARKLOCK_TAG_INFLATED:
+	case MARKLOCK_TAG_SHARED:
 		return MARKLOCK_INFLATED;
 	default:
 		return MARKLOCK_MARKED;
@@ -102,6 +122,8 @@ int marklock_decode(uint64_t word, struct marklock_fields *fields)
 		mean(&d, "fresh, with no class yet");
 	else if (tag == MARKLOCK_TAG_BIASED)
 		mean(&d, "biasable");
+	else if (tag == MARKLOCK_TAG_SHARED)
+		mean(&d, "shared");
 	else
 		mean(&d, "%s", marklock_state_name(fields->state));
 

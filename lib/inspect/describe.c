@@ -82,6 +82,12 @@ static void put_summary(struct text *text, const struct marklock_info *info)
 	}
 	if (info->depth)
 		put(text, ", depth %u", info->depth);
+	if (info->shared_depth)
+		put(text, " (%u shared)", info->shared_depth);
+	if (info->readers)
+		put(text, ", %u reading", info->readers);
+	if (info->writer)
+		put(text, ", closing for thread %#llx", (u64)info->writer);
 	if (info->lessee)
 		put(text, ", leased to thread %#llx", (u64)info->lessee);
 	if (info->contenders)

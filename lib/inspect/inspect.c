@@ -2,10 +2,11 @@
 /* Reading the state of locks and threads. It all works on a region that is open read-only. */
 #include "base/word.h"
 #include "domain/names.h"
-#include "domain/record.h"
+#include "domain/readers.h"
 #include "domain/class.h"
 #include "inspect/inspect.h"
 #include "queue/queue.h"
+#include "state/share.h"
 #include "thread/thread.h"
 #include "domain/slot.h"
 
@@ -26,11 +27,13 @@ static void describe_thread(const struct ml_domain *domain, struct marklock_who 
 	info->alive = lives(domain, who.identity);
 }
 
-static unsigned int depth_of(const struct ml_domain *domain, u32 thread, u64 offset)
+static void find_depth(const struct ml_domain *domain, u32 thread, u64 offset,
+		       struct marklock_info *info)
 {
-	const struct marklock_record *record = ml_record_find(domain, thread, offset);
+	struct ml_levels levels = ml_levels_of(ml_record_find(domain, thread, offset));
 
-	return ml_record_holds(record) ? load_relaxed(&record->nested) + 1 : 0;
+	info->depth = levels.exclusive + levels.shared;
+	info->shared_depth = levels.shared;
 }
 
 /* A bulk operation leaves a held word as it was, but it counts as rebiased, or as thin. */
@@ -46,7 +49,7 @@ static void inspect_biased(const struct ml_domain *domain, u64 offset, struct ma
 		return;
 
 	describe_thread(domain, ml_who_was(domain, owner), &info->owner);
-	info->depth = depth_of(domain, owner, offset);
+	find_depth(domain, owner, offset, info);
 	prototype = ml_prototype(domain, class);
 	if (!info->depth || ml_prototype_changing(prototype))
 		return;
@@ -62,7 +65,7 @@ static void inspect_leased(const struct ml_domain *domain, u64 offset, struct ma
 	struct marklock_who who = ml_who_was(domain, owner);
 
 	info->lessee = who.identity;
-	info->depth = depth_of(domain, owner, offset);
+	find_depth(domain, owner, offset, info);
 	info->state = info->depth ? MARKLOCK_THIN : MARKLOCK_UNLOCKED;
 	if (info->depth)
 		describe_thread(domain, who, &info->owner);
@@ -74,7 +77,7 @@ static void inspect_unbiased(const struct ml_domain *domain, u64 offset, struct 
 	u32 holder = marklock_word_holder(word);
 
 	if (holder) {
-		info->depth = depth_of(domain, holder, offset);
+		find_depth(domain, holder, offset, info);
 		if (!info->depth && marklock_word_mode(word) == MARKLOCK_MODE_REVOKED)
 			holder = 0;
 	}
@@ -88,6 +91,25 @@ static void inspect_unbiased(const struct ml_domain *domain, u64 offset, struct 
 		info->state = MARKLOCK_INFLATED;
 	else
 		info->state = holder ? MARKLOCK_THIN : MARKLOCK_UNLOCKED;
+}
+
+/* Nobody holds such a word alone. A writer that it names is a contender, even before it queues. */
+static void inspect_shared(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
+{
+	u32 writer = marklock_word_holder(info->word);
+	u64 identity = writer ? ml_who_was(domain, writer).identity : 0;
+
+	info->state = MARKLOCK_INFLATED;
+	info->hash = marklock_word_hash(info->word);
+	if (lives(domain, identity)) {
+		info->writer = identity;
+		info->contenders += !ml_is_queued_on(domain, writer, offset);
+	}
+	for (u32 i = 1; domain->header && i <= ml_nr_slots(domain); i++) {
+		identity = ml_identity(domain, ml_slot(domain, i));
+		info->readers += ml_reads(domain, ml_id(identity), offset) &&
+				 lives(domain, identity);
+	}
 }
 
 static void inspect_others(const struct ml_domain *domain, u64 offset, struct marklock_info *info)
@@ -137,6 +159,8 @@ int marklock_inspect(const marklock_t *lock, struct marklock_info *info)
 		inspect_leased(range.domain, offset, info);
 	else if (ml_word_biasable(info->word))
 		inspect_biased(range.domain, offset, info);
+	else if (ml_word_shared(info->word))
+		inspect_shared(range.domain, offset, info);
 	else
 		inspect_unbiased(range.domain, offset, info);
 	inspect_others(range.domain, offset, info);

@@ -3,6 +3,7 @@
 #ifndef ML_INSPECT_H
 #define ML_INSPECT_H
 
+#include "queue/queue.h"
 #include "region/region.h"
 
 struct ml_survey {
@@ -28,6 +29,15 @@ void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, cha
 static inline bool ml_word_is_readable(const struct ml_domain *domain, u64 offset)
 {
 	return domain->region && (domain->region->data || offset < domain->data_offset);
+}
+
+/* Whether @thread is in a queue of the lock at @offset. */
+static inline bool ml_is_queued_on(const struct ml_domain *domain, u32 thread, u64 offset)
+{
+	struct ml_queued at;
+
+	ml_queue_read(ml_slot(domain, thread), &at);
+	return (at.state & ML_QUEUED) && at.lock == offset;
 }
 
 /* The death from which the lock at @offset was last recovered, or NULL. */

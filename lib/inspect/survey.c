@@ -8,6 +8,8 @@
 #include "domain/record.h"
 #include "queue/queue.h"
 #include "base/memory.h"
+#include "base/word.h"
+#include "state/share.h"
 
 struct survey {
 	const struct ml_domain *domain;
@@ -68,6 +70,7 @@ static int report(const struct survey *survey, u32 thread, u64 offset, bool by_b
 	else
 		claim->blocked_ns = 0;
 	claim->lends &= claim->thread.alive;
+	claim->closing &= claim->thread.alive;
 
 	if (by_bias && domain == &ml_private)
 		word = private_bias(domain, offset, thread);
@@ -76,29 +79,66 @@ static int report(const struct survey *survey, u32 thread, u64 offset, bool by_b
 	return survey->request->visit(claim, survey->request->arg);
 }
 
-/* A record comes before its hold and goes after it, and a dead thread's outlasts a recovery. */
-static bool still_holds(const struct survey *survey, u32 thread, u64 offset, u64 *word)
+/* Whether @thread waits for the readers of the lock at @offset. @word is NULL if it is not known. */
+static bool is_closing(const struct ml_domain *domain, u32 thread, u64 offset, const u64 *word)
 {
-	const struct marklock_death *death = ml_last_death(survey->domain, offset);
+	const struct marklock_slot *slot = ml_slot(domain, thread);
 
-	if (read_word(survey, offset, word))
+	if (word)
+		return ml_word_shared(*word) && marklock_word_holder(*word) == thread;
+	return load_relaxed(&slot->reader) && load_relaxed(&slot->lock) == offset &&
+	       ml_id(ml_identity(domain, slot)) == thread;
+}
+
+/* A record comes before its hold and goes after it, and a dead thread's outlasts a recovery. */
+static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset, const u64 *word)
+{
+	const struct marklock_death *death = ml_last_death(domain, offset);
+
+	if (word)
 		return marklock_word_thread(*word) == thread;
-	return !death || ml_id(death->who.identity) != thread || ml_alive(survey->domain, thread);
+	return !death || ml_id(death->who.identity) != thread || ml_alive(domain, thread);
+}
+
+/* A reader stores its record before it looks at the word, which may turn it away. */
+static bool was_let_in(u32 thread, const u64 *word)
+{
+	return !word || ml_word_shared(*word) || marklock_word_thread(*word) == thread;
 }
 
 static int survey_record(const struct survey *survey, u32 thread, u64 offset,
 			 const struct marklock_record *record, u64 key)
 {
+	const struct ml_domain *domain = survey->domain;
+	u32 kind = key & MARKLOCK_KIND_MASK;
+	bool reads = marklock_kind_reads(kind);
+	struct ml_levels levels;
+	const u64 *known;
 	u64 word;
 
-	if (!marklock_kind_holds(key & MARKLOCK_KIND_MASK) ||
-	    !ml_offset_valid(survey->domain, offset) || !still_holds(survey, thread, offset, &word))
+	if (!(reads ? alive(survey, thread) : marklock_kind_holds(kind)) ||
+	    !ml_offset_valid(domain, offset))
+		return 0;
+	known = read_word(survey, offset, &word) ? &word : NULL;
+
+	/* Such a writer has the record of a hold already. Once it queues, its slot tells of it. */
+	if (!reads && is_closing(domain, thread, offset, known)) {
+		if (!alive(survey, thread) || ml_is_queued_on(domain, thread, offset))
+			return 0;
+		return report(survey, thread, offset, false,
+			      &(struct marklock_claim){
+				      .role = MARKLOCK_CONTENDER, .closing = true, .word = word });
+	}
+	if (!(reads ? was_let_in(thread, known) : still_holds(domain, thread, offset, known)))
 		return 0;
 
-	return report(survey, thread, offset, (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED,
+	levels = ml_levels_of(
+		&(struct marklock_record){ .key = key, .nested = load_relaxed(&record->nested) });
+	return report(survey, thread, offset, kind == MARKLOCK_KIND_BIASED,
 		      &(struct marklock_claim){
-			      .role = MARKLOCK_HOLDER,
-			      .depth = load_relaxed(&record->nested) + 1,
+			      .role = reads ? MARKLOCK_READER : MARKLOCK_HOLDER,
+			      .depth = levels.exclusive + levels.shared,
+			      .shared_depth = levels.shared,
 			      .word = word,
 		      });
 }
@@ -114,6 +154,7 @@ static u64 time_blocked(u64 since, u64 now)
 static int survey_queued(const struct survey *survey, u32 thread, const struct marklock_slot *slot)
 {
 	struct ml_queued at;
+	const u64 *known;
 	u64 since, word;
 
 	/* The acquire keeps the time between the two states. */
@@ -124,7 +165,7 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 	if (!(at.state & ML_QUEUED) || !ml_offset_valid(survey->domain, at.lock))
 		return 0;
 
-	read_word(survey, at.lock, &word);
+	known = read_word(survey, at.lock, &word) ? &word : NULL;
 	return report(survey, thread, at.lock, false,
 		      &(struct marklock_claim){
 			      .role = at.state & MARKLOCK_STATE_WAITING ? MARKLOCK_WAITER :
@@ -132,6 +173,7 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 			      .ticket = at.ticket,
 			      .priority = load_relaxed(&slot->priority),
 			      .lends = load_relaxed(&slot->borrower),
+			      .closing = is_closing(survey->domain, thread, at.lock, known),
 			      .blocked_ns = time_blocked(since, survey->request->now),
 			      .word = word,
 		      });

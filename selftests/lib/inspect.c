@@ -47,6 +47,48 @@ FIXTURE_TEARDOWN(inspect)
 {
 }
 
+TEST_F(inspect, live_readers_are_counted_and_their_writer_is_no_owner)
+{
+	struct marklock_info info;
+
+	ASSERT_EQ(0, marklock_enter_shared(self->lock));
+	ASSERT_EQ(0, actor_call(self->a, marklock_enter_shared, self->lock));
+	EXPECT_STREQ("inflated, 2 reading", describe(self->lock));
+	ASSERT_EQ(0, marklock_layout(self->lock, text, sizeof(text)));
+	EXPECT_TEXT("open to readers");
+	EXPECT_TEXT(variant->shared ? " in a region" : " in private memory");
+
+	ASSERT_EQ(ENTERING, actor_call(self->b, marklock_enter, self->lock));
+	actor_kill(self->a);
+	info = info_of(self->lock);
+	EXPECT_EQ(1, info.readers);
+	EXPECT_EQ(0, info.owner.thread);
+	EXPECT_EQ(0, info.depth);
+	EXPECT_EQ(1, info.contenders);
+	EXPECT_EQ(actor_identity(self->b), info.writer);
+	describe(self->lock);
+	EXPECT_TEXT("1 reading, closing for thread 0x");
+
+	ASSERT_EQ(0, marklock_exit_shared(self->lock));
+	ASSERT_EQ(0, actor_result(self->b));
+	info = info_of(self->lock);
+	EXPECT_EQ(actor_identity(self->b), info.owner.thread);
+	EXPECT_EQ(0, info.writer);
+	EXPECT_EQ(0, info.readers);
+}
+
+TEST_F(inspect, a_hold_in_both_modes_has_the_levels_of_both)
+{
+	ASSERT_EQ(0, marklock_enter(self->lock));
+	ASSERT_EQ(0, marklock_enter_shared(self->lock));
+	ASSERT_EQ(0, marklock_enter_shared(self->lock));
+	EXPECT_EQ(3, info_of(self->lock).depth);
+	EXPECT_EQ(2, info_of(self->lock).shared_depth);
+	EXPECT_EQ(0, info_of(self->lock).readers);
+	describe(self->lock);
+	EXPECT_TEXT(", depth 3 (2 shared)");
+}
+
 TEST_F(inspect, fresh)
 {
 	struct marklock_info info = info_of(self->lock);

@@ -72,6 +72,27 @@ FIXTURE_TEARDOWN(survey)
 {
 }
 
+TEST_F(survey, live_readers_have_claims_and_their_writer_only_contends)
+{
+	struct claims claims;
+
+	ASSERT_EQ(0, actor_call(self->a, marklock_enter_shared, self->locks));
+	ASSERT_EQ(0, actor_call(self->a, marklock_enter_shared, self->locks));
+	ASSERT_EQ(0, actor_call(self->b, marklock_enter_shared, self->locks));
+	ASSERT_EQ(ENTERING, actor_call(self->c, marklock_enter, self->locks));
+	claims = claims_in(self->region);
+	ASSERT_EQ(3, claims.count);
+	EXPECT_EQ(MARKLOCK_READER, claim_by(&claims, self->a).role);
+	EXPECT_EQ(2, claim_by(&claims, self->a).depth);
+	EXPECT_EQ(self->first, claim_by(&claims, self->a).offset);
+	EXPECT_EQ(MARKLOCK_READER, claim_by(&claims, self->b).role);
+	EXPECT_EQ(MARKLOCK_CONTENDER, claim_by(&claims, self->c).role);
+	EXPECT_TRUE(claim_by(&claims, self->c).closing);
+
+	actor_kill(self->b);
+	EXPECT_EQ(2, claims_in(self->region).count);
+}
+
 TEST_F(survey, a_former_holder_has_no_claim_even_with_a_bias)
 {
 	ASSERT_EQ(0, actor_call(self->a, touch, self->locks));

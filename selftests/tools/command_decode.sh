@@ -47,6 +47,9 @@ marklocks_states() {
 	means 'unlocked, hash 0x12345678, age 3' 0x1234567800000019
 	means 'thin, thread slot 1, generation 1, mode exit by store, age 0' 0x04000800
 	means 'inflated, mode its holder died, flags contended, age 0' 0x682
+	means 'inflated, trust unfenced, origin 0x5 in private memory, mode open to readers, age 0' \
+		0xe0002806
+	means 'inflated, thread slot 1, generation 1, mode closing for a writer, age 0' 0x04000c06
 	means 'marked, forwardee 0xfffffffffffffff8' 18446744073709551611
 }
 
