@@ -159,7 +159,7 @@ bool ml_peek_low_half(const struct ml_thread_snapshot *thread, u32 *word)
 	return peek(thread, thread->blocking.word, word, sizeof(*word));
 }
 
-/* The low half of the word on which the thread is blocked, if that names a holder; otherwise 0. */
+/* The low half of the word on which the thread is blocked, if it is held or shared; otherwise 0. */
 u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 {
 	u32 word;
@@ -168,10 +168,10 @@ u32 ml_peek_word(const struct ml_thread_snapshot *thread)
 		return 0;
 	if (marklock_word_tag(word) != MARKLOCK_TAG_THIN && !marklock_word_inflated(word))
 		return 0;
-	return marklock_word_holder(word) ? word : 0;
+	return marklock_word_holder(word) || marklock_word_open(word) ? word : 0;
 }
 
-/* Whether @holder holds @lock, given the result @word of ml_peek_word(). */
+/* Whether @holder holds @lock or is closing it, given the result @word of ml_peek_word(). */
 enum ml_finding ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word)
 {
 	u64 start, address, key;
@@ -192,6 +192,51 @@ enum ml_finding ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock,
 	if (marklock_key_place(key) != address)
 		return key & MARKLOCK_KEY_SPILLS ? ML_YES : ML_NO;
 	return (key & MARKLOCK_KIND_MASK) == MARKLOCK_KIND_BIASED ? ML_YES : ML_NO;
+}
+
+/* The short id of the reader for which @writer sleeps, as it closes a word; or 0. */
+u32 ml_peek_awaited(const struct ml_thread_snapshot *writer)
+{
+	u32 reader, state;
+
+	if (!peek_slot(writer, reader, &reader) || !peek_slot(writer, state, &state))
+		return 0;
+	return state & MARKLOCK_STATE_PARKED ? reader : 0;
+}
+
+void ml_peek_records(const struct ml_thread_snapshot *thread, struct ml_records *records)
+{
+	u64 address = thread->slot + offsetof(struct marklock_slot, records);
+	size_t size = sizeof(records->at);
+	size_t head = min_t(size_t, size, PAGE_SIZE - offset_in_page(address));
+
+	records->thread = thread;
+	records->known = peek_slot(thread, base, &records->base) &&
+			 peek_slot(thread, origin, &records->origin) &&
+			 peek(thread, address, records->at, head) &&
+			 (head == size ||
+			  peek(thread, address + head, (u8 *)records->at + head, size - head));
+}
+
+/* Whether @records show a reader of @lock, given the result @awaited of ml_peek_awaited(). */
+enum ml_finding ml_records_read(const struct ml_records *records, u64 lock, u32 awaited)
+{
+	const struct ml_thread_snapshot *thread = records->thread;
+	const struct marklock_record *home;
+	u64 address;
+
+	if (!records->known)
+		return thread->slot ? ML_UNKNOWN : ML_NO;
+
+	address = lock + (lock < thread->data_offset ? records->base : records->origin);
+	home = &records->at[marklock_record_index(address)];
+	if (marklock_key_place(home->key) == address && (home->key & MARKLOCK_KIND_MASK))
+		return marklock_kind_reads(home->key & MARKLOCK_KIND_MASK) ? ML_YES : ML_NO;
+	if (!(home->key & MARKLOCK_KEY_SPILLS))
+		return ML_NO;
+
+	/* The writer has found a record that spilled, and no exit has woken it since. */
+	return awaited == ml_short_id(thread->id) ? ML_YES : ML_UNKNOWN;
 }
 
 /* Returns a copy of the string at @address for the caller to free, or NULL if it cannot. */

@@ -57,15 +57,26 @@ static void put_lock(struct seq_file *file, const struct ml_thread_snapshot *thr
 static void put_monitor(struct seq_file *file, const struct ml_thread_snapshot *first)
 {
 	const struct ml_totals *totals = &first->totals;
+	const struct ml_reading *reading;
 
 	seq_puts(file, "monitor");
 	put_lock(file, first);
 	seq_printf(file, " parks=%llu waits=%llu wakes=%llu blocked_ns=%llu", totals->parks,
 		   totals->waits, totals->wakes, totals->blocked_ns);
-	seq_printf(file, " contenders=%u waiters=%u\n", first->group_size - first->nr_waiters,
+	seq_printf(file, " contenders=%u waiters=%u", first->group_size - first->nr_waiters,
 		   first->nr_waiters);
+	if (first->nr_unsure)
+		seq_printf(file, " unsure=%u", first->nr_unsure);
+	seq_putc(file, '\n');
 
-	if (first->holder) {
+	for (reading = first->readers; reading; reading = reading->next) {
+		put_thread(file, "reader", reading->thread);
+		seq_putc(file, '\n');
+	}
+	if (first->holder && first->shared) {
+		put_thread(file, "writer", first->holder);
+		seq_puts(file, " closing=1\n");
+	} else if (first->holder) {
 		put_thread(file, "holder", first->holder);
 		seq_printf(file, " inherited=%u\n", first->holder->inherited);
 	} else if (first->holder_dead) {
@@ -80,7 +91,8 @@ static int monitors_show(struct seq_file *file, void *item)
 	if (thread->group_size)
 		put_monitor(file, thread);
 	put_blocked(file, thread->blocking.waiting ? "waiter" : "contender", thread);
-	seq_printf(file, " priority=%u lends=%d\n", thread->blocking.priority, thread->lends);
+	seq_printf(file, " priority=%u lends=%d%s\n", thread->blocking.priority, thread->lends,
+		   ml_is_closing(thread) ? " closing=1" : "");
 	return 0;
 }
 
@@ -88,12 +100,22 @@ static int deadlocks_show(struct seq_file *file, void *item)
 {
 	const struct ml_thread_snapshot *thread = item;
 
+	if (thread->mark != ML_IN_CYCLE) {
+		seq_printf(file, "unsure pid=%d tid=%d", thread->pid, thread->tid);
+		put_lock(file, thread);
+		seq_putc(file, '\n');
+		return 0;
+	}
+
 	if (thread->group_size)
 		seq_printf(file, "deadlock threads=%u\n", thread->group_size);
 	put_blocked(file, "thread", thread);
 	put_lock(file, thread);
-	seq_printf(file, " holder_pid=%d holder_tid=%d\n", thread->holder->pid,
-		   thread->holder->tid);
+	seq_printf(file, " holder_pid=%d holder_tid=%d", thread->behind->pid, thread->behind->tid);
+	if (thread->shared)
+		seq_puts(file,
+			 ml_is_closing(thread) ? " behind=reader closing=1" : " behind=writer");
+	seq_putc(file, '\n');
 	return 0;
 }
 

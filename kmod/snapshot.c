@@ -109,18 +109,20 @@ static void find_holder(struct ml_domain *domain, struct ml_domain_snapshot *cop
 	u32 word = ml_peek_word(thread), short_id = marklock_word_holder(word);
 	struct ml_thread_snapshot *holder;
 
-	if (!word)
+	thread->shared = marklock_word_tag(word) == MARKLOCK_TAG_SHARED;
+	if (!short_id)
 		return;
 
 	holder = bsearch(&short_id, copy->threads, copy->nr_threads, sizeof(*holder),
 			 thread_cmp_short_id);
 	if (!holder) {
 		/* It is dead, unless it joined after the copy was made, or let go before it left. */
-		thread->holder_dead = !ml_domain_tid(domain, short_id) &&
+		thread->holder_dead = !thread->shared && !ml_domain_tid(domain, short_id) &&
 				      ml_peek_word(thread) == word;
 	} else if (ml_peek_holds(holder, thread->blocking.lock, word) == ML_YES) {
 		thread->holder = holder;
 		holder->inherited = ml_peek_inherited(holder);
+		thread->awaited = thread->shared ? ml_peek_awaited(holder) : 0;
 	}
 }
 
@@ -225,10 +227,60 @@ static int list_by_monitor(struct ml_snapshot *snapshot)
 		thread = snapshot->entries[i];
 		if (!first || monitor_order(first, thread))
 			first = thread;
+		if (thread == first && thread->shared) {
+			thread->next_shared = thread->domain->first_shared;
+			thread->domain->first_shared = thread;
+		}
+		thread->monitor = first;
 		first->group_size++;
 		first->nr_waiters += thread->blocking.waiting;
 	}
 	return 0;
+}
+
+/* List @thread with each shared monitor of its domain that it reads. @records is scratch space. */
+static int add_readings(struct ml_thread_snapshot *thread, struct ml_records *records)
+{
+	unsigned int room = 2 * MARKLOCK_RECORDS; /* forged slots could claim any number */
+	struct ml_thread_snapshot *monitor;
+
+	ml_peek_records(thread, records);
+	for (monitor = thread->domain->first_shared; monitor; monitor = monitor->next_shared) {
+		enum ml_finding finding = ml_records_read(records, monitor->blocking.lock,
+							  monitor->awaited);
+		struct ml_reading *reading;
+
+		if (finding == ML_NO)
+			continue;
+		if (finding == ML_UNKNOWN || !room) {
+			monitor->nr_unsure += thread->monitor != monitor;
+			continue;
+		}
+		reading = kmalloc(sizeof(*reading), GFP_KERNEL_ACCOUNT);
+		if (!reading)
+			return -ENOMEM;
+		*reading = (struct ml_reading){ .next = monitor->readers, .thread = thread };
+		monitor->readers = reading;
+		thread->admitted |= thread->monitor == monitor;
+		room--;
+	}
+	return ml_yield();
+}
+
+/* No word names a reader, so this looks at every thread of a domain that has a shared monitor. */
+static int find_readers(struct ml_snapshot *snapshot)
+{
+	struct ml_records *records = kmalloc(sizeof(*records), GFP_KERNEL_ACCOUNT);
+	int err = records ? 0 : -ENOMEM;
+	struct ml_domain_snapshot *copy;
+	unsigned int i;
+
+	list_for_each_entry(copy, &snapshot->domains, node) {
+		for (i = copy->first_shared ? copy->nr_threads : 0; i && !err; i--)
+			err = add_readings(&copy->threads[i - 1], records);
+	}
+	kfree(records);
+	return err;
 }
 
 /*
@@ -248,7 +300,7 @@ int ml_snapshot_take(struct ml_snapshot *snapshot, const struct file *reader)
 		}
 	}
 	snapshot->now = ktime_get_ns();
-	return list_by_monitor(snapshot);
+	return list_by_monitor(snapshot) ?: find_readers(snapshot);
 }
 
 /* Drop the tasks and mms: a reader can keep its file open for ever, and must not keep those. */
@@ -272,6 +324,12 @@ void ml_snapshot_clear(struct ml_snapshot *snapshot)
 
 	for_each_copied(thread, copy, snapshot)
 	{
+		while (thread->readers) {
+			struct ml_reading *reading = thread->readers;
+
+			thread->readers = reading->next;
+			kfree(reading);
+		}
 		kfree(thread->name);
 		kfree(thread->class_name);
 		cond_resched();

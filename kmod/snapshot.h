@@ -5,6 +5,8 @@
 
 #include <linux/list.h>
 
+#include <marklock/record.h>
+
 #include "internal.h"
 
 enum ml_finding {
@@ -20,9 +22,24 @@ struct ml_totals {
 	u64 blocked_ns;
 };
 
+/* The records in one thread's slot. Those that have spilled are out of the module's reach. */
+struct ml_records {
+	const struct ml_thread_snapshot *thread;
+	bool known;
+	u64 base;
+	u64 origin;
+	struct marklock_record at[MARKLOCK_RECORDS];
+};
+
+/* One of the threads that hold a lock in shared mode. */
+struct ml_reading {
+	struct ml_reading *next;
+	struct ml_thread_snapshot *thread;
+};
+
 /* One thread in one domain. */
 struct ml_thread_snapshot {
-	const struct ml_domain_snapshot *domain;
+	struct ml_domain_snapshot *domain;
 	bool impatient; /* do not wait for its mmap lock */
 
 	/* Copied from its member. The two references last until ml_peek_unpin(). */
@@ -47,8 +64,12 @@ struct ml_thread_snapshot {
 	u32 inherited;
 
 	/* Of the lock on which it is blocked. */
+	struct ml_thread_snapshot *monitor; /* its first entry */
 	struct ml_thread_snapshot *holder;
 	bool holder_dead;
+	bool shared;   /* it may have readers, and @holder is only the writer that is closing it */
+	bool admitted; /* this thread reads it already, and has yet to leave the queue */
+	u32 awaited;   /* the short id of the reader for which that writer sleeps, or 0 */
 	char *name;
 	char *class_name;
 
@@ -56,10 +77,28 @@ struct ml_thread_snapshot {
 	unsigned int group_size;
 	unsigned int nr_waiters;
 
-	/* For deadlock.c: where the holder is blocked, and which search came here first. */
-	struct ml_thread_snapshot *next;
-	const struct ml_thread_snapshot *reached_from;
+	/* Only in the first entry of a monitor. */
+	struct ml_reading *readers;
+	unsigned int nr_unsure; /* threads of which it is not known whether they read the lock */
+	struct ml_thread_snapshot *next_shared; /* the domain's next monitor that is @shared */
+
+	/* For deadlock.c. */
+	enum {
+		ML_UNSEEN,
+		ML_ON_PATH,
+		ML_SEARCHED,
+		ML_IN_CYCLE
+	} mark;
+	const struct ml_reading *untried;
+	struct ml_thread_snapshot *behind; /* the holder, writer or reader that it waits for */
+	struct ml_thread_snapshot *next;   /* where that one is blocked */
+	struct ml_thread_snapshot *previous;
 };
+
+static inline bool ml_is_closing(const struct ml_thread_snapshot *thread)
+{
+	return thread->shared && thread->holder == thread;
+}
 
 /* One domain. Its threads are sorted by short id, as its members are. */
 struct ml_domain_snapshot {
@@ -67,6 +106,7 @@ struct ml_domain_snapshot {
 	u64 id;
 	char *region; /* its path, or NULL if it is private */
 	pid_t process;
+	struct ml_thread_snapshot *first_shared;
 	unsigned int capacity;
 	unsigned int nr_threads;
 	struct ml_thread_snapshot threads[];
@@ -96,6 +136,9 @@ bool ml_peek_blocked(struct ml_thread_snapshot *thread);
 bool ml_peek_asleep(const struct ml_thread_snapshot *thread);
 u32 ml_peek_word(const struct ml_thread_snapshot *thread);
 enum ml_finding ml_peek_holds(const struct ml_thread_snapshot *holder, u64 lock, u32 word);
+u32 ml_peek_awaited(const struct ml_thread_snapshot *writer);
+void ml_peek_records(const struct ml_thread_snapshot *thread, struct ml_records *records);
+enum ml_finding ml_records_read(const struct ml_records *records, u64 lock, u32 awaited);
 char *ml_peek_text(const struct ml_thread_snapshot *thread, u64 address);
 
 /* deadlock.c */
