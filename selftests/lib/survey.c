@@ -93,6 +93,27 @@ TEST_F(survey, live_readers_have_claims_and_their_writer_only_contends)
 	EXPECT_EQ(2, claims_in(self->region).count);
 }
 
+TEST(a_writer_that_died_while_it_waited_for_readers_is_no_holder)
+{
+	marklock_t *lock;
+	marklock_region_t *region = arena_open(true, sizeof(*lock), &lock);
+	struct actor *writer = actor_start(region, ACTOR_PROCESS);
+	struct claims claims;
+
+	ASSERT_EQ(0, marklock_enter_shared(lock));
+	ASSERT_EQ(ENTERING, actor_call(writer, marklock_enter, lock));
+	actor_kill(writer);
+	claims = claims_in(region);
+	ASSERT_EQ(2, claims.count);
+	for (size_t i = 0; i < claims.count; i++) {
+		EXPECT_EQ(claims.at[i].thread.alive ? MARKLOCK_READER : MARKLOCK_CONTENDER,
+			  claims.at[i].role);
+		EXPECT_FALSE(claims.at[i].closing);
+	}
+	EXPECT_EQ(0, info_of(lock).writer);
+	EXPECT_EQ(0, info_of(lock).contenders);
+}
+
 TEST_F(survey, a_former_holder_has_no_claim_even_with_a_bias)
 {
 	ASSERT_EQ(0, actor_call(self->a, touch, self->locks));

@@ -42,7 +42,7 @@ each_kind_of_word() {
 
 	for word in 0 0x18 0x8205 0x04000e5264008285 0x1234567800000019 0x04000800 0x04000a00 \
 		0x8000012304000a00 0x0000002a04001c82 0x602 0x202 0x7f0000001003 7 0x101 \
-		0x81 0x04000e5264007e05; do
+		0x81 0x04000e5264007e05 0xe0002806 0x04000c06 0x206; do
 		words+=("(marklock_t)(unsigned long)$word")
 	done
 	diff - <(print_in "$PLANTED" -- "${words[@]}") <<-EOF
@@ -62,6 +62,9 @@ each_kind_of_word() {
 		<no mark word: 0x101>
 		<unlocked>
 		<leased to slot 1 generation 1>
+		<inflated, open to readers>
+		<inflated, closing for slot 1 generation 1>
+		<no mark word: 0x206>
 	EOF
 }
 
@@ -75,6 +78,17 @@ private_locks_live_and_in_a_core() {
 	print_in "$PLANTED" "$tmp/core" -- \
 		"*(marklock_t *)"{"$orders_address","$queue_address","$idle_address"} |
 		diff "$tmp/printed" -
+}
+
+readers_and_a_hold_in_both_modes() {
+	local by
+
+	print_when_ready '-n 300 readers' 64 128
+	by="pid $main_pid tid"
+	diff - "$tmp/printed" <<-EOF
+		<"table": inflated, read by $by $idler_tid "idler", read by $by $reader_tid "reader", closing for $by $writer_tid "writer", 2 entering>
+		<"index": inflated, held by $by $latecomer_tid "latecomer", depth 3 (1 shared), 1 entering>
+	EOF
 }
 
 a_lock_in_a_region() {
@@ -121,5 +135,5 @@ a_stripped_library_leaves_the_words_fields() {
 tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 tap_run each_kind_of_word private_locks_live_and_in_a_core a_lock_in_a_region \
-	a_core_that_lacks_the_region_calls_no_lock_free \
+	a_core_that_lacks_the_region_calls_no_lock_free readers_and_a_hold_in_both_modes \
 	holds_that_have_spilled hostile_names_stay_text a_stripped_library_leaves_the_words_fields

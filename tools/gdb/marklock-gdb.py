@@ -11,8 +11,8 @@ import gdb
 import gdb.printing
 
 # uapi/marklock/word.h
-THIN, UNLOCKED, INFLATED, MARKED, BIASED = 0, 1, 2, 3, 5
-REVOKED, INCONSISTENT = 1, 3
+THIN, UNLOCKED, INFLATED, MARKED, BIASED, SHARED = 0, 1, 2, 3, 5, 6
+PLAIN, REVOKED, ATOMIC, INCONSISTENT = 0, 1, 2, 3
 SLOT_BITS, THREAD_BITS = 15, 21
 AGE_MASK = 0x78
 STREAK = 1 << 7
@@ -20,7 +20,8 @@ CLASS_OF_LEASES = 63
 STAMPED = 1 << 63
 
 # uapi/marklock/record.h, slot.h and domain.h
-HOLDS = (1, 2, 3, 4)
+HOLDS, READS = (1, 2, 3, 4), (6, 7)
+MIXED, MIXED_BITS = 1 << 31, 15
 KEY_SPILLS, KEY_FLAGS = 8, 63
 FIRST_SPILL_SIZE = 256
 LIFE_LIVE = 1
@@ -132,30 +133,45 @@ class Place:
                 return ids + quoted(bytes_of(who["comm"])) + ("" if alive else " (dead)")
         return None
 
-    def depth(self, thread):
+    def count(self, thread, kinds):
+        """The count in @thread's record of this lock, if it has one of @kinds; or None."""
         slot = self.slot(thread)
         spills = bool(slot["retired"])
         if self.is_thread(slot["who"], thread):
             for record in in_use(slot["records"][0].address, length_of(slot["records"]), "key"):
                 key = int(record["key"])
                 offset = self.offset_at(place_of(key), slot["base"], slot["origin"])
-                if key & 7 in HOLDS and offset == self.offset:
-                    return int(record["nested"]) + 1
+                if key & 7 in kinds and offset == self.offset:
+                    return int(record["nested"])
                 spills |= bool(key & KEY_SPILLS)
 
         for level in range(self.bounded("nr_levels", "spill_levels") if spills else 0):
             for record in in_use(self.domain["spill"][level], FIRST_SPILL_SIZE << 2 * level, "key"):
                 key = int(record["key"])
-                if place_of(key) == self.offset and key & 7 in HOLDS and record["thread"] == thread:
-                    return int(record["nested"]) + 1
-        return 0
+                if place_of(key) == self.offset and key & 7 in kinds and record["thread"] == thread:
+                    return int(record["nested"])
+        return None
+
+    def depth(self, thread):
+        """As text, or None if @thread does not hold the lock."""
+        count = self.count(thread, HOLDS)
+        if count is None:
+            return None
+        if not count & MIXED:
+            return "depth %d" % (count + 1)
+        shared = field(count, MIXED_BITS, MIXED_BITS)
+        return "depth %d (%d shared)" % (field(count, 0, MIXED_BITS) + shared, shared)
+
+    def live_slots(self):
+        return filter(self.occupied, map(self.slot, range(1, self.nr_slots + 1)))
+
+    def readers(self):
+        threads = (field(int(slot["who"]["identity"]), 0, THREAD_BITS) for slot in self.live_slots())
+        return [thread for thread in threads if self.count(thread, READS) is not None]
 
     def queued(self, state):
-        slots = (self.slot(i) for i in range(1, self.nr_slots + 1))
         return sum(
-            1
-            for slot in slots
-            if int(slot["state"]) & state and slot["lock"] == self.offset and self.occupied(slot)
+            1 for slot in self.live_slots() if int(slot["state"]) & state and slot["lock"] == self.offset
         )
 
 
@@ -170,13 +186,32 @@ def describe_biased(word, place):
     verb = "leased to " if leased else "biased to "
     yield verb + thread_text(owner, place) if owner else "anonymous"
     if owner and place:
-        depth = place.depth(owner)
-        yield "depth %d" % depth if depth else "not held"
+        yield place.depth(owner) or "not held"
     if leased:
         return
     yield "class %s" % (place and place.class_name(index) or index)
     if field(word, 7, 2):
         yield "epoch %d" % field(word, 7, 2)
+
+
+def describe_shared(word, place):
+    yield "inflated"
+    if place:
+        yield from ("read by " + thread_text(reader, place) for reader in place.readers())
+    if field(word, 9, 2) == PLAIN:
+        yield "open to readers"
+    else:
+        yield "closing for " + thread_text(field(word, 11, THREAD_BITS), place)
+    yield from describe_queues_and_hash(word, place)
+
+
+def describe_queues_and_hash(word, place):
+    for state, what in (STATE_ENTERING, "entering"), (STATE_WAITING, "waiting"):
+        count = place and word & 7 in (INFLATED, SHARED) and place.queued(state)
+        if count:
+            yield "%d %s" % (count, what)
+    if field(word, 32, 31) and not word & STAMPED:
+        yield "hash %#x" % field(word, 32, 31)
 
 
 def describe_unbiased(word, place):
@@ -191,13 +226,8 @@ def describe_unbiased(word, place):
     elif holder:
         yield "held by " + thread_text(holder, place)
     if depth:
-        yield "depth %d" % depth
-    for state, what in (STATE_ENTERING, "entering"), (STATE_WAITING, "waiting"):
-        count = place and word & 7 == INFLATED and place.queued(state)
-        if count:
-            yield "%d %s" % (count, what)
-    if field(word, 32, 31) and not word & STAMPED:
-        yield "hash %#x" % field(word, 32, 31)
+        yield depth
+    yield from describe_queues_and_hash(word, place)
     if mode == INCONSISTENT:
         yield "inconsistent"
     if mode == REVOKED and not holder:
@@ -212,6 +242,10 @@ def describe(word, place):
         parts = ["anonymous"]
     elif tag == BIASED:
         parts = list(describe_biased(word, place))
+    elif tag == SHARED and (
+        field(word, 9, 2) == PLAIN or (field(word, 9, 2) == ATOMIC and field(word, 11, SLOT_BITS))
+    ):
+        parts = list(describe_shared(word, place))
     elif (
         tag == INFLATED
         or (tag == THIN and field(word, 11, SLOT_BITS))

@@ -27,6 +27,12 @@ static const char usage[] =
 	"deadlock     alice holds `a` and wants `b`, bob `b` and `c`, carol `c` and `a`; bystander\n"
 	"             wants `a` too. The locks go to the regions in turn\n"
 	"chain        the same, but carol wants nothing\n"
+	"readers      idler and reader read `table`, as casualty did when it died; writer wants it;\n"
+	"             latecomer holds `index` in both modes and wants to read `table`; reader, which\n"
+	"             has read COUNT other locks first, wants `index`\n"
+	"one-reader   the same, with no idler\n"
+	"read-chain   as readers, but reader wants nothing\n"
+	"read-churn   worker1..4 take `outer` and then `inner` for ever, each in either mode\n"
 	"stopped      holder has `orders` and, if a process, is stopped; first, then second, want\n"
 	"             it; waiter waits on `queue`; loner holds `idle`, which nobody wants\n"
 	"many         hoarder holds COUNT locks\n"
@@ -105,6 +111,110 @@ static void deadlock(void)
 static void chain(void)
 {
 	ring(false);
+}
+
+static IN_STACKS void planted_read(struct task *task)
+{
+	require(!marklock_enter_shared(task->wants.word));
+	require(!marklock_exit_shared(task->wants.word));
+}
+
+static int read_after_others(marklock_t *lock)
+{
+	marklock_t *others = plant_array(stage.count);
+
+	for (unsigned int i = 0; i < stage.count; i++)
+		require(!marklock_enter_shared(&others[i]));
+	return marklock_enter_shared(lock) ?: marklock_enter_shared(lock);
+}
+
+static int enter_in_both_modes(marklock_t *lock)
+{
+	return marklock_enter(lock) ?: marklock_enter(lock) ?: marklock_enter_shared(lock);
+}
+
+static void end_at_once(struct task *task __attribute__((unused)))
+{
+}
+
+/* The writer sleeps for the reader that came first, so with an idler that is not the cycle's. */
+static void read_ring(bool idler, bool closed)
+{
+	struct planted_lock table = plant_lock("table"), index = plant_lock("index");
+	struct task *reader, *casualty, *writer, *latecomer;
+
+	if (idler)
+		task_start(
+			(struct task){ "idler", .holds = table, .takes = marklock_enter_shared });
+	reader = task_start((struct task){ "reader", closed ? planted_enter : NULL, table, index,
+					   .takes = read_after_others });
+	casualty = task_start(
+		(struct task){ "casualty", end_at_once, table, .takes = marklock_enter_shared });
+	writer = task_start((struct task){ "writer", planted_enter, .wants = table });
+	latecomer = task_start((struct task){ "latecomer", planted_read, index, table,
+					      .takes = enter_in_both_modes });
+
+	task_go(casualty);
+	task_join(casualty);
+	task_block(writer);
+	task_block(latecomer);
+	if (closed)
+		task_block(reader);
+	announce_ready();
+	stay();
+}
+
+static void readers(void)
+{
+	read_ring(true, true);
+}
+
+static void one_reader(void)
+{
+	read_ring(false, true);
+}
+
+static void read_chain(void)
+{
+	read_ring(true, false);
+}
+
+static int enter_as(marklock_t *lock, bool shared)
+{
+	return shared ? marklock_enter_shared(lock) : marklock_enter(lock);
+}
+
+static int exit_as(marklock_t *lock, bool shared)
+{
+	return shared ? marklock_exit_shared(lock) : marklock_exit(lock);
+}
+
+static void churn(struct task *task)
+{
+	marklock_t *outer = task->holds.word, *inner = task->wants.word;
+
+	for (unsigned int seed = (unsigned int)task->tid, modes = 3;;) {
+		require(!enter_as(inner, modes & 2));
+		usleep(HOLD_US / 10);
+		require(!exit_as(inner, modes & 2) && !exit_as(outer, modes & 1));
+		modes = (unsigned int)rand_r(&seed);
+		require(!enter_as(outer, modes & 1));
+	}
+}
+
+static void read_churn(void)
+{
+	static const char *const names[] = { "worker1", "worker2", "worker3", "worker4" };
+	struct planted_lock outer = plant_lock("outer"), inner = plant_lock("inner");
+	struct task *workers[4];
+
+	for (int i = 0; i < 4; i++)
+		workers[i] = task_start((struct task){ names[i], churn, outer, inner,
+						       .takes = marklock_enter_shared });
+	for (int i = 0; i < 4; i++)
+		task_go(workers[i]);
+	announce_ready();
+	stay();
 }
 
 static void stopped(void)
@@ -242,9 +352,18 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } modes[] = {
-	{ "hot", hot },		{ "deadlock", deadlock }, { "chain", chain },
-	{ "stopped", stopped }, { "many", many },	  { "revocations", revocations },
-	{ "death", death },	{ "ruin", ruin },
+	{ "hot", hot },
+	{ "deadlock", deadlock },
+	{ "chain", chain },
+	{ "stopped", stopped },
+	{ "many", many },
+	{ "revocations", revocations },
+	{ "death", death },
+	{ "ruin", ruin },
+	{ "readers", readers },
+	{ "one-reader", one_reader },
+	{ "read-chain", read_chain },
+	{ "read-churn", read_churn },
 };
 
 int main(int argc, char **argv)

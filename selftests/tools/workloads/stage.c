@@ -83,7 +83,7 @@ static void *task_main(void *arg)
 		task->identity = identity;
 	}
 	if (task->holds.word)
-		require(!marklock_enter(task->holds.word));
+		require(!(task->takes ?: marklock_enter)(task->holds.word));
 	task->holding = true;
 	if (!task->run)
 		stay();

@@ -29,6 +29,7 @@ struct task {
 	void (*run)(struct task *task);
 	struct planted_lock holds;
 	struct planted_lock wants;
+	int (*takes)(marklock_t *lock); /* how it enters @holds, unless by marklock_enter() */
 
 	/* These are shared with the task. */
 	_Atomic pid_t pid;

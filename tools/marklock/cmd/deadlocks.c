@@ -18,6 +18,13 @@ static const struct claim *holder_at(const struct cycle *cycle, size_t index)
 
 static void print_cycle(const struct cycle *cycle)
 {
+	static const char *const relations[] = {
+		[MARKLOCK_HOLDER] = "held by",
+		[MARKLOCK_CONTENDER] = "behind",
+		[MARKLOCK_WAITER] = "behind",
+		[MARKLOCK_READER] = "read by",
+	};
+
 	printf("Deadlock of %zu thread%s:\n", cycle->nr_links, cycle->nr_links > 1 ? "s" : "");
 	for (size_t i = 0; i < cycle->nr_links; i++) {
 		fputs("  ", stdout);
@@ -26,7 +33,7 @@ static void print_cycle(const struct cycle *cycle)
 		format_state(stdout, &cycle->links[i].thread);
 		fputs("\n      wants    ", stdout);
 		format_lock(stdout, cycle->links[i].lock);
-		fputs("\n      held by  ", stdout);
+		printf("\n      %-7s  ", relations[cycle->links[i].behind]);
 		format_thread(stdout, holder_at(cycle, i));
 		putchar('\n');
 	}
@@ -43,6 +50,8 @@ static json_t *cycle_json(const struct cycle *cycle)
 		holder.role = MARKLOCK_HOLDER;
 		json_object_set_new(thread, "wants", lock_json(cycle->links[i].lock));
 		json_object_set_new(thread, "held_by", claim_json(&holder));
+		json_object_set_new(thread, "behind",
+				    json_string(role_name(cycle->links[i].behind)));
 		json_array_append_new(threads, thread);
 	}
 	return json_pack("{s:o}", "threads", threads);
@@ -111,7 +120,9 @@ static int judge_view(struct targets *targets, const struct deadlocks *deadlocks
 	int status = STATUS_OK;
 
 	if (!targets->named) {
-		*partial = module_remark_on_limits();
+		if (deadlocks->partial)
+			remark("the module cannot tell all of a lock's readers; name its region or process");
+		*partial = module_remark_on_limits() || deadlocks->partial;
 		return STATUS_OK;
 	}
 	if (!targets_incomplete(targets) && !deadlocks->nr_cycles)

@@ -20,6 +20,7 @@ struct hold_options {
 	const char *path;
 	const char *name;
 	char **command;
+	bool shared;
 	bool timed;
 	uint64_t timeout_ns;
 };
@@ -41,6 +42,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 			argp_error(state, "--timeout needs a time such as 2 or 500ms, not '%s'",
 				   text_safe(arg));
 		options->timed = true;
+		return 0;
+	case 's':
+		options->shared = true;
 		return 0;
 	case 'n':
 		options->timed = true;
@@ -80,6 +84,19 @@ static void handle_endings(sighandler_t handler)
 	}
 }
 
+/* No interrupt ends a reader's wait. But its death harms no data, so a signal may just kill it. */
+static int enter_shared(marklock_t *lock, const struct timespec *deadline)
+{
+	int err = marklock_try_enter_shared(lock);
+
+	if (err != EBUSY)
+		return err;
+	handle_endings(SIG_DFL);
+	if (caught)
+		return EINTR;
+	return deadline ? marklock_enter_shared_until(lock, deadline) : marklock_enter_shared(lock);
+}
+
 static int enter(marklock_t *lock, const struct hold_options *options)
 {
 	struct timespec deadline;
@@ -89,6 +106,8 @@ static int enter(marklock_t *lock, const struct hold_options *options)
 	ns = (uint64_t)deadline.tv_nsec + options->timeout_ns;
 	deadline.tv_sec += (time_t)(ns / NSEC_PER_SEC);
 	deadline.tv_nsec = (long)(ns % NSEC_PER_SEC);
+	if (options->shared)
+		return enter_shared(lock, options->timed ? &deadline : NULL);
 	return marklock_enter_interruptible(lock, options->timed ? &deadline : NULL);
 }
 
@@ -134,7 +153,8 @@ static int hold(marklock_t *lock, const struct hold_options *options)
 
 	if (err == EOWNERDEAD)
 		marklock_keep_repairable();
-	if ((!err || err == EOWNERDEAD) && marklock_exit(lock))
+	if ((!err || err == EOWNERDEAD) &&
+	    (options->shared ? marklock_exit_shared(lock) : marklock_exit(lock)))
 		return W_EXITCODE(fail(STATUS_FAILED, "%s", marklock_error()), 0);
 	return status;
 }
@@ -142,6 +162,7 @@ static int hold(marklock_t *lock, const struct hold_options *options)
 static const struct argp argp = {
 	.options =
 		(const struct argp_option[]){
+			{ "shared", 's', .doc = "Hold it as a reader, beside other readers" },
 			{ "nonblock", 'n', .doc = "Give up if the lock is held" },
 			{ "timeout", 'w', "TIME", .doc = "Give up after so long" },
 			{},
@@ -154,7 +175,7 @@ static const struct argp argp = {
 	       "has left unrepaired.\n"
 	       "\n"
 	       "Examples:\n"
-	       "  marklock hold /dev/shm/db orders -- cp /var/lib/orders /backup\n"
+	       "  marklock hold --shared /dev/shm/db orders -- cp /var/lib/orders /backup\n"
 	       "  marklock hold --timeout 5 /dev/shm/db 0x40 -- sync",
 };
 

@@ -120,6 +120,8 @@ static void print_row(FILE *out, const struct interval *interval, const struct l
 {
 	const struct claim *holder = lock_holder(lock);
 	const struct samples *samples = &lock->samples;
+	size_t nr_readers = holder ? 0 : lock_nr_inside(lock);
+	const char *state = nr_readers ? "shared" : "-";
 	char parks[24] = "-", tid[16] = "-";
 
 	if (lock->has_totals)
@@ -130,8 +132,11 @@ static void print_row(FILE *out, const struct interval *interval, const struct l
 	fprintf(out, "%7.1f %7.1f %7s %7s %8s %-8s ", mean(interval, samples->contenders),
 		mean(interval, samples->waiters), parks,
 		samples->longest_ns ? duration_text(samples->longest_ns).text : "-", tid,
-		holder ? holder->state : "-");
+		holder ? holder->state : state);
 	format_lock(out, lock);
+	for (size_t i = 0; i < nr_readers; i++)
+		fprintf(out, "%s %d%s", i ? "" : ", read by", lock->claims[i].tid,
+			lock->claims[i].own_ids ? "?" : "");
 	fputc('\n', out);
 }
 
@@ -161,6 +166,7 @@ static json_t *row_json(const struct interval *interval, const struct lock *lock
 					       json_null());
 	json_object_set_new(json, "longest_ns", json_integer((json_int_t)samples->longest_ns));
 	json_object_set_new(json, "holder", claim_json(lock_holder(lock)));
+	json_object_set_new(json, "readers", claims_json(lock, MARKLOCK_READER));
 	return json;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* marklock who: each lock's holder, contenders and waiters. */
+/* marklock who: each lock's holder or readers, contenders and waiters. */
 #include "cmd/commands.h"
 #include "model/format.h"
 #include "source/collect.h"
@@ -15,8 +15,10 @@ static void print_lock(const struct lock *lock)
 		printf(", %s", lock->state);
 	if (lock->unrecoverable)
 		puts(", unrecoverable");
+	else if (!lock_holder(lock))
+		puts(lock_nr_inside(lock) ? ", shared" : ", not held");
 	else
-		puts(lock_holder(lock) ? "" : ", not held");
+		putchar('\n');
 
 	for (size_t i = 0; i < lock->nr_claims; i++) {
 		printf("    %-9s  ", role_name(lock->claims[i].role));
@@ -59,7 +61,7 @@ static const struct argp argp = {
 	.options = (const struct argp_option[]){ JSON_OPTION, {} },
 	.parser = parse_json_option,
 	.args_doc = "[PATH|PID|CORE]...",
-	.doc = "Show who holds each lock and who is blocked on it, longest blocked first.\v"
+	.doc = "Show who holds or reads each lock and who is blocked on it, longest blocked first.\v"
 	       "With no argument, it shows every lock on which a thread sleeps in the module. "
 	       "With a region's PATH, it shows every lock there that is held, wanted or "
 	       "unrecoverable; that needs "

@@ -49,6 +49,8 @@ void format_thread(FILE *out, const struct claim *claim)
 void format_state(FILE *out, const struct claim *claim)
 {
 	text_put(out, claim->state);
+	if (claim->closing)
+		fputs(", waits for the readers", out);
 	if (claim->blocked_ns)
 		fprintf(out, ", blocked for %s", duration_text(claim->blocked_ns).text);
 	if (claim->priority)
@@ -56,6 +58,8 @@ void format_state(FILE *out, const struct claim *claim)
 			claim->priority);
 	if (claim->depth > 1)
 		fprintf(out, ", depth %u", claim->depth);
+	if (claim->role == MARKLOCK_HOLDER && claim->shared_depth)
+		fprintf(out, ", %u shared", claim->shared_depth);
 }
 
 static json_t *text_or_null(const char *text)
@@ -78,7 +82,7 @@ json_t *claim_json(const struct claim *claim)
 	json = json_pack("{s:o, s:o, s:o, s:o}", "pid", id_or_null(claim->pid), "tid",
 			 id_or_null(claim->tid), "command", text_or_null(claim->command), "state",
 			 text_json(claim->state));
-	if (claim->role != MARKLOCK_HOLDER)
+	if (!claim_inside(claim))
 		json_object_set_new(json, "blocked_ns",
 				    json_integer((json_int_t)claim->blocked_ns));
 	if (claim->priority)
@@ -87,6 +91,10 @@ json_t *claim_json(const struct claim *claim)
 		json_object_set_new(json, "lends", json_true());
 	if (claim->depth)
 		json_object_set_new(json, "depth", json_integer(claim->depth));
+	if (claim->role == MARKLOCK_HOLDER && claim->shared_depth)
+		json_object_set_new(json, "shared_depth", json_integer(claim->shared_depth));
+	if (claim->closing)
+		json_object_set_new(json, "closing", json_true());
 	if (claim->own_ids)
 		json_object_set_new(json, "own_ids", json_true());
 	return json;
@@ -99,7 +107,7 @@ json_t *lock_json(const struct lock *lock)
 			 "name", text_or_null(lock->name), "class", text_or_null(lock->class));
 }
 
-static json_t *claims_json(const struct lock *lock, enum marklock_role role)
+json_t *claims_json(const struct lock *lock, enum marklock_role role)
 {
 	json_t *json = json_array();
 
@@ -117,6 +125,7 @@ json_t *lock_json_in_full(const struct lock *lock)
 
 	json_object_set_new(json, "state", text_or_null(lock->state));
 	json_object_set_new(json, "holder", claim_json(lock_holder(lock)));
+	json_object_set_new(json, "readers", claims_json(lock, MARKLOCK_READER));
 	json_object_set_new(json, "contenders", claims_json(lock, MARKLOCK_CONTENDER));
 	json_object_set_new(json, "waiters", claims_json(lock, MARKLOCK_WAITER));
 	if (lock->unrecoverable)

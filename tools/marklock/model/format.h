@@ -19,6 +19,8 @@ void format_state(FILE *out, const struct claim *claim);
 json_t *lock_json(const struct lock *lock);
 /* Returns a new object with the lock's place, name, class, state, claims and totals. */
 json_t *lock_json_in_full(const struct lock *lock);
+/* Returns a new array of the claims on @lock that have @role. */
+json_t *claims_json(const struct lock *lock, enum marklock_role role);
 /* Returns a new object for @claim, or null if it is NULL. */
 json_t *claim_json(const struct claim *claim);
 

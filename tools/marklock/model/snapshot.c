@@ -83,6 +83,7 @@ const char *role_name(enum marklock_role role)
 		[MARKLOCK_HOLDER] = "holder",
 		[MARKLOCK_CONTENDER] = "contender",
 		[MARKLOCK_WAITER] = "waiter",
+		[MARKLOCK_READER] = "reader",
 	};
 
 	return names[role];
@@ -93,11 +94,18 @@ bool claim_dead(const struct claim *claim)
 	return !strcmp(claim->state, "dead");
 }
 
+bool claim_inside(const struct claim *claim)
+{
+	return claim->role == MARKLOCK_HOLDER || claim->role == MARKLOCK_READER;
+}
+
 /* A lock that changes hands while it is surveyed can show two holders. The live one counts. */
 void lock_add_claim(struct lock *lock, const struct claim *claim)
 {
-	for (size_t i = 0; claim->role == MARKLOCK_HOLDER && i < lock->nr_claims; i++) {
-		if (lock->claims[i].role != MARKLOCK_HOLDER)
+	bool holds = claim->role == MARKLOCK_HOLDER;
+
+	for (size_t i = 0; (holds || claim->closing) && i < lock->nr_claims; i++) {
+		if (holds ? lock->claims[i].role != MARKLOCK_HOLDER : !lock->claims[i].closing)
 			continue;
 		if (!claim_dead(claim))
 			lock->claims[i] = *claim;
@@ -111,9 +119,27 @@ const struct claim *lock_holder(const struct lock *lock)
 	return lock->nr_claims && lock->claims->role == MARKLOCK_HOLDER ? lock->claims : NULL;
 }
 
+const struct claim *lock_closer(const struct lock *lock)
+{
+	for (size_t i = 0; i < lock->nr_claims; i++) {
+		if (lock->claims[i].closing)
+			return &lock->claims[i];
+	}
+	return NULL;
+}
+
+size_t lock_nr_inside(const struct lock *lock)
+{
+	size_t count = 0;
+
+	while (count < lock->nr_claims && claim_inside(&lock->claims[count]))
+		count++;
+	return count;
+}
+
 const struct claim *lock_longest_blocked(const struct lock *lock)
 {
-	size_t first = lock_holder(lock) ? 1 : 0;
+	size_t first = lock_nr_inside(lock);
 
 	return first < lock->nr_claims ? &lock->claims[first] : NULL;
 }
@@ -123,8 +149,10 @@ static int by_time_blocked(const void *left, const void *right)
 {
 	const struct claim *a = left, *b = right;
 
-	if (a->role == MARKLOCK_HOLDER || b->role == MARKLOCK_HOLDER)
-		return compare(a->role, b->role);
+	if (claim_inside(a) != claim_inside(b))
+		return compare(claim_inside(b), claim_inside(a));
+	if (claim_inside(a))
+		return compare(a->role, b->role) ?: compare(a->tid, b->tid);
 	return compare(b->blocked_ns, a->blocked_ns) ?: compare(a->ticket, b->ticket);
 }
 

@@ -19,10 +19,13 @@ struct claim {
 	uint64_t blocked_ns;
 	unsigned int priority; /* in its queue: a real-time one, or 0 */
 	bool lends;	       /* that priority, to the holder */
+	bool closing;	       /* a contender that waits for the readers */
 
 	/* The module does not give these. */
-	bool own_ids; /* @pid and @tid are as the thread saw them, perhaps in another namespace */
+	bool own_ids;  /* @pid and @tid are as the thread saw them, perhaps in another namespace */
+	bool moved_on; /* another snapshot does not have it in the same enter */
 	unsigned int depth;
+	unsigned int shared_depth;
 	marklock_thread_t identity;
 	uint64_t ticket;
 	uint64_t address;
@@ -60,7 +63,7 @@ struct lock {
 	struct totals totals;
 	struct samples samples;
 
-	struct claim *claims; /* once sorted: the holder, then the longest blocked first */
+	struct claim *claims; /* once sorted: the holder, readers, then the longest blocked */
 	size_t nr_claims;
 };
 
@@ -81,12 +84,18 @@ void snapshot_filter(struct snapshot *snapshot, bool (*keep)(const struct lock *
 void snapshot_sort(struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Add a copy of @claim. A lock keeps one holder: a later one replaces it, unless that is dead. */
+/* Add a copy of @claim. A later holder or closing writer replaces the lock's own, unless it is dead. */
 void lock_add_claim(struct lock *lock, const struct claim *claim);
 /* Returns the holder of the sorted @lock, or NULL. */
 const struct claim *lock_holder(const struct lock *lock);
+/* Returns the contender that waits for the readers of @lock, or NULL. */
+const struct claim *lock_closer(const struct lock *lock);
+/* Returns how many claims of the sorted @lock, from the first on, are a holder's or a reader's. */
+size_t lock_nr_inside(const struct lock *lock);
 /* Returns the contender or waiter of the sorted @lock that came first, or NULL. */
 const struct claim *lock_longest_blocked(const struct lock *lock);
+/* Whether @claim is a holder's or a reader's. */
+bool claim_inside(const struct claim *claim);
 bool claim_dead(const struct claim *claim);
 const char *role_name(enum marklock_role role);
 

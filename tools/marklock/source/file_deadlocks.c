@@ -16,16 +16,17 @@ void let_settle(uint64_t blocked_ns)
 		usleep((useconds_t)((SETTLED_NS - blocked_ns) / 1000 + 1));
 }
 
-static uint64_t shortest_blocked(const struct deadlocks *deadlocks)
+/* Any of these may be in the cycle that is left when a thread of another has moved on. */
+static uint64_t shortest_blocked(const struct snapshot *snapshot)
 {
 	uint64_t youngest = SETTLED_NS;
 
-	for (size_t i = 0; i < deadlocks->nr_cycles; i++) {
-		const struct cycle *cycle = &deadlocks->cycles[i];
+	for (size_t i = 0; i < snapshot->nr_locks; i++) {
+		const struct lock *lock = snapshot->locks[i];
 
-		for (size_t j = 0; j < cycle->nr_links; j++) {
-			if (cycle->links[j].thread.blocked_ns < youngest)
-				youngest = cycle->links[j].thread.blocked_ns;
+		for (size_t j = lock_nr_inside(lock); j < lock->nr_claims; j++) {
+			if (!lock->claims[j].moved_on && lock->claims[j].blocked_ns < youngest)
+				youngest = lock->claims[j].blocked_ns;
 		}
 	}
 	return youngest;
@@ -44,15 +45,16 @@ int file_deadlocks(struct targets *targets, struct deadlocks *deadlocks)
 
 	/* Those that the module tells of are left to the module, which knows their deadlines. */
 	snapshot_filter(&deadlocks->snapshot, is_not_from_module, NULL);
+	cycles_need_blocked_in(deadlocks, &other);
 	cycles_find(deadlocks);
-	cycles_keep_blocked_in(deadlocks, &other);
 	snapshot_free(&other);
 	if (status || !deadlocks->nr_cycles)
 		return status;
 
-	let_settle(shortest_blocked(deadlocks));
+	let_settle(shortest_blocked(&deadlocks->snapshot));
 	status = collect_snapshot(targets, &other, COLLECT_NO_EXTRA);
-	cycles_keep_blocked_in(deadlocks, &other);
+	cycles_need_blocked_in(deadlocks, &other);
+	cycles_find(deadlocks);
 	snapshot_free(&other);
 	return status;
 }

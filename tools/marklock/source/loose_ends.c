@@ -3,7 +3,7 @@
  * A region's file shows only the threads that are blocked in that region. A holder that seems free
  * there may be entering a private lock, or one in a region that was not named. Without the module it
  * then sleeps on a futex, which is all that /proc can tell. So does one under `marklock run` that
- * wants a lock which stays with glibc.
+ * wants a lock which stays with glibc. Each reader counts as a holder here.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,48 +15,43 @@
 #include "source/procfs.h"
 #include "util/fail.h"
 
-/* Whether @claim, which is on @lock, is by the holder of @held. */
-static bool is_holder_of(const struct lock *held, const struct lock *lock,
-			 const struct claim *claim)
+/* Whether @claim, which is on @lock, is by the same thread as @holder, which is on @held. */
+static bool is_same_thread(const struct lock *held, const struct claim *holder,
+			   const struct lock *lock, const struct claim *claim)
 {
-	const struct claim *holder = lock_holder(held);
-
 	if (held->domain == lock->domain && holder->identity)
 		return holder->identity == claim->identity;
 	return !holder->own_ids && !claim->own_ids && holder->tid == claim->tid;
 }
 
-/* Whether the holder of @held is a contender or a waiter of some lock in @snapshot. */
-static bool blocked_in_sight(const struct snapshot *snapshot, const struct lock *held)
+/* Whether @holder, of @held, is a contender or a waiter of some lock in @snapshot. */
+static bool blocked_in_sight(const struct snapshot *snapshot, const struct lock *held,
+			     const struct claim *holder)
 {
 	/* Locks that have a blocked thread come first. */
 	for (size_t i = 0; i < snapshot->nr_locks && lock_longest_blocked(snapshot->locks[i]);
 	     i++) {
 		const struct lock *lock = snapshot->locks[i];
 
-		for (size_t j = 0; j < lock->nr_claims; j++) {
-			if (lock->claims[j].role != MARKLOCK_HOLDER &&
-			    is_holder_of(held, lock, &lock->claims[j]))
+		for (size_t j = lock_nr_inside(lock); j < lock->nr_claims; j++) {
+			if (is_same_thread(held, holder, lock, &lock->claims[j]))
 				return true;
 		}
 	}
 	return false;
 }
 
-/* For how long a contender of @lock has been behind a holder that may be blocked unseen; or 0. */
+/* For how long a contender of @lock has been behind @holder, if that may be blocked unseen. */
 static uint64_t loose_for(const struct targets *targets, const struct snapshot *snapshot,
-			  const struct lock *lock)
+			  const struct lock *lock, const struct claim *holder)
 {
-	const struct claim *holder = lock_holder(lock);
-
 	/* Every marklock that this holder could want has been read. */
-	if (holder && !holder->own_ids && !lock->is_mutex &&
-	    targets_sees_into(targets, holder->pid))
+	if (!holder->own_ids && !lock->is_mutex && targets_sees_into(targets, holder->pid))
 		return 0;
-	for (size_t i = 0; holder && !claim_dead(holder) && i < lock->nr_claims; i++) {
+	for (size_t i = 0; !claim_dead(holder) && i < lock->nr_claims; i++) {
 		if (lock->claims[i].role != MARKLOCK_CONTENDER)
 			continue;
-		if (blocked_in_sight(snapshot, lock) ||
+		if (blocked_in_sight(snapshot, lock, holder) ||
 		    (!holder->own_ids && holder->tid && !task_may_be_on_futex(holder->tid)))
 			return 0;
 		return lock->claims[i].blocked_ns;
@@ -64,14 +59,14 @@ static uint64_t loose_for(const struct targets *targets, const struct snapshot *
 	return 0;
 }
 
-static void remark_on(const struct lock *lock)
+static void remark_on(const struct lock *lock, const struct claim *holder)
 {
 	char *text;
 	size_t size;
 	FILE *out = must(open_memstream(&text, &size));
 
-	format_thread(out, lock_holder(lock));
-	fputs(" holds ", out);
+	format_thread(out, holder);
+	fputs(holder->role == MARKLOCK_READER ? " reads " : " holds ", out);
 	format_lock(out, lock);
 	fclose(out);
 	remark("%s, and may be blocked %s", text,
@@ -88,12 +83,16 @@ static int look(struct targets *targets, uint64_t *longest)
 
 	*longest = 0;
 	for (size_t i = 0; i < snapshot.nr_locks; i++) {
-		uint64_t ns = loose_for(targets, &snapshot, snapshot.locks[i]);
+		const struct lock *lock = snapshot.locks[i];
 
-		if (ns >= SETTLED_NS)
-			remark_on(snapshot.locks[i]);
-		if (ns > *longest)
-			*longest = ns;
+		for (size_t j = 0, end = lock_nr_inside(lock); j < end; j++) {
+			uint64_t ns = loose_for(targets, &snapshot, lock, &lock->claims[j]);
+
+			if (ns >= SETTLED_NS)
+				remark_on(lock, &lock->claims[j]);
+			if (ns > *longest)
+				*longest = ns;
+		}
 	}
 	snapshot_free(&snapshot);
 	return status;

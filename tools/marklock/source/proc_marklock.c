@@ -170,11 +170,23 @@ static struct claim claim_of(const struct record *record, enum marklock_role rol
 		.blocked_ns = number_of(record, "blocked_ns"),
 		.priority = (unsigned int)number_of(record, "priority"),
 		.lends = number_of(record, "lends"),
+		.closing = number_of(record, "closing"),
 	};
 
 	snprintf(claim.command, sizeof(claim.command), "%s", text_of(record, "comm", ""));
 	snprintf(claim.state, sizeof(claim.state), "%s", text_of(record, "state", "alive"));
 	return claim;
+}
+
+/* The writer that is closing a lock is one of its contenders. */
+static bool role_named(const char *name, enum marklock_role *role)
+{
+	for (*role = MARKLOCK_HOLDER; *role <= MARKLOCK_READER; ++*role) {
+		if (!strcmp(name, role_name(*role)))
+			return true;
+	}
+	*role = MARKLOCK_CONTENDER;
+	return !strcmp(name, "writer");
 }
 
 struct monitors {
@@ -185,17 +197,16 @@ struct monitors {
 static void monitors_line(char *line, void *arg)
 {
 	struct monitors *monitors = arg;
+	enum marklock_role role;
 	struct record record;
 
 	record_parse(line, &record);
 	if (!strcmp(record.type, "monitor"))
 		monitors->current = add_lock(monitors->snapshot, &record);
-	for (enum marklock_role role = MARKLOCK_HOLDER; role <= MARKLOCK_WAITER; role++) {
-		if (monitors->current && !strcmp(record.type, role_name(role))) {
-			struct claim claim = claim_of(&record, role);
+	if (monitors->current && role_named(record.type, &role)) {
+		struct claim claim = claim_of(&record, role);
 
-			lock_add_claim(monitors->current, &claim);
-		}
+		lock_add_claim(monitors->current, &claim);
 	}
 }
 
@@ -219,7 +230,10 @@ static void deadlocks_line(char *line, void *arg)
 			.lock = add_lock(&deadlocks->snapshot, &record),
 		};
 
+		role_named(text_of(&record, "behind", "holder"), &link.behind);
 		array_push(cycle->links, cycle->nr_links, link);
+	} else if (!strcmp(record.type, "unsure")) {
+		deadlocks->partial = true;
 	}
 }
 
