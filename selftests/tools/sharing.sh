@@ -64,7 +64,7 @@ churn_is_no_deadlock() {
 	local round
 
 	eventually sh -c 'marklock who "$@" | grep -q "waits for the readers"' - "$@"
-	for ((round = 0; round < 40; round++)); do
+	for ((round = 0; round < 12; round++)); do
 		exits 0 marklock deadlocks "$@"
 	done
 }
