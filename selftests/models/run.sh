@@ -48,7 +48,7 @@ readonly QUICK=(
 	'hangs readers THREADS=3 ROUNDS=1 NO_PASS_ON'
 	'holds rwlock ROUNDS=3 STRANGER GIVE_UP'
 	'holds rwlock THREADS=3 ROUNDS=1 WRITERS_FIRST GIVE_UP'
-	'asserts rwlock NO_HANDSHAKE'
+	'hangs rwlock NO_HANDSHAKE'
 	'hangs rwlock NO_BELL'
 	'asserts rwlock ROUNDS=3 NO_SECOND_LOOK'
 	'holds holder'

@@ -4,7 +4,7 @@
  * anybody else, and nobody sleeps for ever. A record's last store can wait in a store buffer.
  *
  * Options:
- *	THREADS=n	2
+ *	THREADS=n	2 or 3
  *	ROUNDS=n	operations of each thread: 2
  *	WRITERS_FIRST	the kind that keeps new readers behind a waiting writer
  *	STRANGER	another thread may end a read hold, which leaves its record stale
@@ -38,12 +38,12 @@
 byte flags, queued, word;
 short count;
 bit closing, armed, rung;
-bit record[THREADS + 1];
-byte buffer[THREADS + 1], asleep[THREADS + 1];
+bit record[4];
+byte buffer[4], asleep[4];
 byte readers, writers;
-hidden byte t;
 
 #define FLUSH(t) record[t] = (buffer[t] -> buffer[t] - 1 : record[t]); buffer[t] = 0
+#define WAKE(t, group) asleep[t] = (asleep[t] & (group) -> 0 : asleep[t])
 #define CLAIM	 flags = flags | CLAIMED | (count || flags & RECORDS -> 0 : WRITING)
 #ifdef WRITERS_FIRST
 #define BARRED	   (!(flags & WRITING) && (flags & CLAIMED || queued))
@@ -57,7 +57,7 @@ inline store(value) { d_step { FLUSH(me); buffer[me] = value + 1 } }
 
 inline wake_all(group)
 {
-	d_step { for (t : 1 .. THREADS) { asleep[t] = (asleep[t] & (group) -> 0 : asleep[t]) } }
+	d_step { WAKE(1, group); WAKE(2, group); WAKE(3, group) }
 }
 
 /* swap_and_wake(), for the flags that the swap has @cleared */
@@ -68,9 +68,7 @@ inline wake_cleared()
 		if
 		:: cleared & WRITERS_SLEEP && asleep[1] == WRITERS_SLEEP -> asleep[1] = 0
 		:: cleared & WRITERS_SLEEP && asleep[2] == WRITERS_SLEEP -> asleep[2] = 0
-#if THREADS > 2
 		:: cleared & WRITERS_SLEEP && asleep[3] == WRITERS_SLEEP -> asleep[3] = 0
-#endif
 		:: else
 		fi;
 		cleared = 0
@@ -143,7 +141,7 @@ inline settle()
 		if
 		:: other -> was = other;
 #ifndef NO_HANDSHAKE
-			d_step { for (t : 1 .. THREADS) { FLUSH(t) } }
+			d_step { FLUSH(1); FLUSH(2); FLUSH(3) }
 #endif
 		:: else
 		fi;
@@ -349,9 +347,7 @@ proctype memory()
 end:	do
 	:: d_step { buffer[1] -> FLUSH(1) }
 	:: d_step { buffer[2] -> FLUSH(2) }
-#if THREADS > 2
 	:: d_step { buffer[3] -> FLUSH(3) }
-#endif
 	od
 }
 

@@ -64,14 +64,14 @@ the_synopses_have_the_headers_prototypes() {
 each_call_leads_to_its_own_synopsis() {
 	local call
 
-	for call in $(calls) MARKLOCK_SYNCHRONIZED{,_OR}; do
+	for call in $(calls) MARKLOCK_SYNCHRONIZED{,_OR,_SHARED}; do
 		grep -q "\b$call(" <<<"$(synopsis_of "docs/man/$call.3")" ||
 			{ echo "no page for $call" && false; }
 	done
 }
 
 no_page_outlives_its_call() {
-	agree "$(calls && printf '%s\n' MARKLOCK_SYNCHRONIZED{,_OR} marklock_mutex)" \
+	agree "$(calls && printf '%s\n' MARKLOCK_SYNCHRONIZED{,_OR,_SHARED} marklock_mutex)" \
 		"$(basename -s .3 docs/man/*.3)"
 }
 
