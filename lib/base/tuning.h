@@ -66,7 +66,7 @@
 /* Readers: thread/policy_state.h */
 
 /* Three times as many fences cost several barriers, so a write that comes at once loses little. */
-#define ML_QUIET_READS	 1024U
+#define ML_QUIET_READS	 4096U
 /* Looking at all of a listed thread's records costs as much as a few dozen writes. */
 #define ML_UNLIST_PERIOD 256U
 

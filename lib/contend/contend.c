@@ -131,7 +131,7 @@ static enum ml_outcome stay_awake(struct contention *c)
 {
 	struct ml_op *op = c->op;
 
-	if (!ml_in_tight_loop(op->me->thread) && !c->deferred)
+	if (op->shared || (!ml_in_tight_loop(op->me->thread) && !c->deferred))
 		return spin(c);
 
 	if (c->woken ? ml_behind_successor(op) :
@@ -188,7 +188,8 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 		.now = ml_now(),
 		.deferred = deferred,
 	};
-	bool waited = op->queued;
+	/* A waiter had its turn before it waited, and readers take no turns: they overlap. */
+	bool takes_turn = !op->queued && !op->shared;
 	enum ml_outcome outcome = ML_BUSY;
 
 	op->contended = true;
@@ -196,7 +197,7 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 	if (op->may_take_handoff)
 		ml_become_successor(&c, 0);
 	/* These come first: a delay after the spin would let the next contender take the cache line. */
-	if (!waited) {
+	if (takes_turn) {
 		ml_timeslice_begin(op, c.now);
 		ml_tight_loop_watch(op);
 	}
@@ -216,7 +217,7 @@ enum ml_outcome ml_contend(struct ml_op *op, u64 deadline, bool deferred)
 
 	if (op->queued)
 		ml_queue_leave(op->me);
-	if (!outcome && op->queued && !waited)
+	if (!outcome && op->queued && takes_turn)
 		begin_timeslice(&c);
 	return outcome == ML_BUSY ? ML_TIMED_OUT : outcome;
 }

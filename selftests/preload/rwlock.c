@@ -8,7 +8,7 @@
 
 #include "actor.h"
 
-#define LONG_READ  4000 /* more than it takes to open the word */
+#define LONG_READ  16000 /* more than it takes to open the word */
 #define MANY_LOCKS 300	/* more than a thread has records */
 #define READER	   PTHREAD_RWLOCK_PREFER_READER_NP
 #define WRITER	   PTHREAD_RWLOCK_PREFER_WRITER_NP
@@ -390,8 +390,8 @@ static void read_and_write(void *arg, unsigned int index)
 	struct ledger *ledger = arg;
 	uint64_t seed = index + 1;
 
-	for (unsigned int i = 0; i < setting_of("ROUNDS", 60000); i++) {
-		bool write = next_random(&seed) % (i % 20000 < 1000 ? 3 : 5000) == 0;
+	for (unsigned int i = 0; i < setting_of("ROUNDS", 240000); i++) {
+		bool write = next_random(&seed) % (i % 80000 < 2000 ? 3 : 20000) == 0;
 		int err = lock_somehow(ledger->lock, write, next_random(&seed) % 8);
 		_Atomic unsigned int *inside = write ? &ledger->writers : &ledger->readers;
 

@@ -131,9 +131,9 @@ FIXTURE_VARIANT(crowd)
 };
 
 FIXTURE_VARIANT_ADD(crowd, private_often){ false, 3 };
-FIXTURE_VARIANT_ADD(crowd, private_seldom){ false, 5000 };
+FIXTURE_VARIANT_ADD(crowd, private_seldom){ false, 20000 };
 FIXTURE_VARIANT_ADD(crowd, region_often){ true, 3 };
-FIXTURE_VARIANT_ADD(crowd, region_seldom){ true, 5000 };
+FIXTURE_VARIANT_ADD(crowd, region_seldom){ true, 20000 };
 
 FIXTURE_SETUP(crowd)
 {

@@ -245,7 +245,7 @@ int read_for_long(marklock_t *lock)
 {
 	int err = 0;
 
-	for (int i = 0; !err && i < 5000; i++)
+	for (int i = 0; !err && i < 20000; i++)
 		err = marklock_enter_shared(lock) ?: marklock_exit_shared(lock);
 	return err;
 }
