@@ -98,7 +98,7 @@ int marklock_slow_exit_shared(marklock_t *lock)
 		return err;
 	ml_op_find_record(&op);
 	levels = ml_levels_of(op.record);
-	if (unlikely(!levels.shared--))
+	if (unlikely(!op.record || !levels.shared--))
 		return not_reader(&op, "exit_shared");
 
 	if (ml_record_holds(op.record))
