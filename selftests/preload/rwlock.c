@@ -9,7 +9,7 @@
 #include "actor.h"
 
 #define LONG_READ  16000 /* more than it takes to open the word */
-#define MANY_LOCKS 300	/* more than a thread has records */
+#define MANY_LOCKS 300	 /* more than a thread has records */
 #define READER	   PTHREAD_RWLOCK_PREFER_READER_NP
 #define WRITER	   PTHREAD_RWLOCK_PREFER_WRITER_NP
 #define STRICT	   PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP
