@@ -184,16 +184,17 @@ TEST_F_TIMEOUT(crowd, neither_side_starves, 300)
 	EXPECT_EQ(WRITES, self->book->right);
 	self->book->done = 0;
 	run_together(WORKERS, variant->shared, one_reader, self->book);
-	EXPECT_EQ(self->book->writes, self->book->right);
+	EXPECT_EQ(atomic_load(&self->book->writes), self->book->right);
 }
 
 static pid_t hire(struct book *book, unsigned int index, uint64_t seed)
 {
 	pid_t pid = fork_child();
 
-	for (; !pid; book->progress[index]++)
+	if (pid)
+		return pid;
+	for (;; book->progress[index]++)
 		one_round(book, &seed);
-	return pid;
 }
 
 TEST_F_TIMEOUT(crowd, workers_are_killed_at_random, 1800)
