@@ -8,13 +8,13 @@
 #include "domain/beacon.h"
 #include "domain/class.h"
 #include "domain/slot.h"
-#include "inspect/image.h"
 #include "inspect/inspect.h"
+#include "inspect/preloaded.h"
 
 #define MAX_PARTS (2 + ML_MAX_LEVELS + ML_MAX_SPILL_LEVELS)
 
 struct image {
-	const struct ml_remote *remote;
+	struct ml_looker looker;
 	u64 beacon[ML_BEACON_VALUES];
 	struct ml_domain domain; /* has no header if the process has yet to use a lock */
 	struct marklock_header header;
@@ -24,16 +24,11 @@ struct image {
 		size_t size;
 	} parts[MAX_PARTS];
 	u32 nr_parts;
-
-	marklock_visit_t visit;
-	void *arg;
-	u32 looks;
-	int missed; /* why the survey is not whole, or 0 */
 };
 
 static int fetch(const struct image *image, u64 address, void *to, size_t size)
 {
-	const struct ml_remote *remote = image->remote;
+	const struct ml_remote *remote = image->looker.remote;
 
 	/* The origin of a segment can lie below 0. */
 	if (remote->pointer_size == sizeof(u32))
@@ -44,7 +39,7 @@ static int fetch(const struct image *image, u64 address, void *to, size_t size)
 /* Widen the @count pointers at @address. Like the mark word, this takes the low bytes to come first. */
 static int fetch_pointers(const struct image *image, u64 address, u64 *pointers, u32 count)
 {
-	size_t size = image->remote->pointer_size;
+	size_t size = image->looker.remote->pointer_size;
 	int err = 0;
 
 	for (u32 i = 0; !err && i < count; i++) {
@@ -56,7 +51,7 @@ static int fetch_pointers(const struct image *image, u64 address, u64 *pointers,
 
 static int read_beacon(struct image *image)
 {
-	u64 address = image->remote->beacon;
+	u64 address = image->looker.remote->beacon;
 	int err = fetch_pointers(image, address, image->beacon, ML_BEACON_LAYOUT + 1);
 
 	if (err)
@@ -141,7 +136,8 @@ static int copy_table(struct image *image, enum ml_beacon_value value, size_t si
 static int copy_level(struct image *image, enum ml_beacon_value value, u32 level, size_t size,
 		      void **copy)
 {
-	u64 address = 0, place = image->beacon[value] + (u64)level * image->remote->pointer_size;
+	u64 address = 0,
+	    place = image->beacon[value] + (u64)level * image->looker.remote->pointer_size;
 
 	*copy = add_part(image, size);
 	if (!*copy)
@@ -198,49 +194,9 @@ static int copy_tables(struct image *image)
 	return err ?: copy_hash_tables(image) ?: copy_slots(image);
 }
 
-/* A process may have unmapped a lock that it has a record of. A core may just lack it. */
-static bool look(struct image *image, u64 address, void *to, size_t size)
-{
-	int err = ++image->looks > ML_IMAGE_MAX_LOOKS ? E2BIG : fetch(image, address, to, size);
-
-	if (err && (err != EFAULT || image->remote->is_core))
-		image->missed = image->missed ?: err;
-	return !err;
-}
-
 static bool read_word(void *image, u64 offset, u64 *word)
 {
-	return look(image, offset, word, sizeof(*word));
-}
-
-/* A mutex may be held with no record, and a record may be stale. Its owner field is always right. */
-static int visit_mutex(struct image *image, const struct marklock_claim *claim)
-{
-	const struct ml_domain *domain = &image->domain;
-	struct marklock_claim holder = { .role = MARKLOCK_HOLDER,
-					 .offset = claim->offset,
-					 .address = claim->address,
-					 .word = claim->word };
-	struct marklock_who named = ml_who_was(domain, marklock_word_thread(claim->word));
-	pid_t owner;
-	int err;
-
-	/* A holder that has ended is shown only by way of the threads that it blocks. */
-	if (!claim->thread.alive)
-		return 0;
-	if (!claim->thread.tid && claim->role != MARKLOCK_HOLDER)
-		image->missed = image->missed ?: ENOLINK;
-	err = claim->role == MARKLOCK_HOLDER ? 0 : image->visit(claim, image->arg);
-	if (err || !look(image, claim->address + domain->owner_field_offset, &owner, sizeof(owner)))
-		return err;
-	if (owner <= 0 || (claim->role == MARKLOCK_HOLDER && owner != claim->thread.tid))
-		return 0;
-
-	holder.thread.tid = owner;
-	holder.thread.alive = true;
-	if (named.tid == owner && ml_alive(domain, ml_id(named.identity)))
-		holder.thread.thread = named.identity;
-	return image->visit(&holder, image->arg);
+	return ml_look(&((struct image *)image)->looker, offset, word, sizeof(*word));
 }
 
 static int visit_claim(const struct marklock_claim *found, void *arg)
@@ -250,24 +206,25 @@ static int visit_claim(const struct marklock_claim *found, void *arg)
 	u32 class = ml_table_index(&image->their_classes, sizeof(struct marklock_class_entry),
 				   (u64)claim.offset);
 
-	if (image->looks > ML_IMAGE_MAX_LOOKS)
+	if (image->looker.looks > ML_IMAGE_MAX_LOOKS)
 		return E2BIG;
 	/* The survey knows the lock of a class by its address, which is another in the copy. */
 	if (class < image->header.nr_classes)
 		ml_copy_text(claim.class_name, ml_class_entry(&image->domain, class)->name,
 			     sizeof(claim.class_name));
-	return image->domain.owner_field_offset ? visit_mutex(image, &claim) :
-						  image->visit(&claim, image->arg);
+	if (image->domain.owner_field_offset)
+		return ml_preloaded_visit(&image->looker, &image->domain, &claim);
+	return image->looker.visit(&claim, image->looker.arg);
 }
 
 int ml_image_check(const struct ml_remote *remote)
 {
-	return read_header(&(struct image){ .remote = remote });
+	return read_header(&(struct image){ .looker.remote = remote });
 }
 
 int ml_image_stats(const struct ml_remote *remote, struct marklock_stats *stats)
 {
-	struct image image = { .remote = remote };
+	struct image image = { .looker.remote = remote };
 	int err = read_header(&image);
 
 	ml_stats_read(&image.domain, stats);
@@ -277,7 +234,7 @@ int ml_image_stats(const struct ml_remote *remote, struct marklock_stats *stats)
 int ml_image_survey(const struct ml_remote *remote, bool *mutexes, marklock_visit_t visit,
 		    void *arg)
 {
-	struct image image = { .remote = remote, .visit = visit, .arg = arg };
+	struct image image = { .looker = { .remote = remote, .visit = visit, .arg = arg } };
 	struct ml_survey survey = {
 		.domain = &image.domain,
 		.read_word = read_word,
@@ -290,9 +247,11 @@ int ml_image_survey(const struct ml_remote *remote, bool *mutexes, marklock_visi
 		err = copy_tables(&image);
 	*mutexes = image.domain.owner_field_offset;
 	survey.now = remote->is_core ? 0 : ml_now();
-	err = err ?: ml_survey(&survey) ?: image.missed;
+	err = err ?: ml_survey(&survey);
+	if (!err && image.domain.header && *mutexes)
+		err = ml_preloaded_survey(&image.looker, &image.domain, survey.now);
 
 	for (u32 i = 0; i < image.nr_parts; i++)
 		ml_pages_free(image.parts[i].pages, image.parts[i].size);
-	return err;
+	return err ?: image.looker.missed;
 }

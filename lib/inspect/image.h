@@ -35,7 +35,7 @@ int ml_image_stats(const struct ml_remote *remote, struct marklock_stats *stats)
  * As marklock_survey(). It may also return ENOMEM, E2BIG, or ENOLINK for a blocked thread that has no
  * ID, and may fail after some visits.
  *
- * Before any visit, it sets @mutexes to whether the locks are the preload's pthread mutexes. Their
+ * Before any visit, it sets @mutexes to whether the locks are the preload's pthread locks. Their
  * threads have only a TID, and a holder may come several times, and with no identity.
  */
 int ml_image_survey(const struct ml_remote *remote, bool *mutexes, marklock_visit_t visit,

@@ -25,6 +25,14 @@ void ml_thread_describe(struct marklock_who who, struct marklock_thread_info *in
 /* @name has room for MARKLOCK_CLASS_NAME_MAX bytes and a null. */
 void ml_class_name_get(const struct ml_domain *domain, u64 offset, u64 word, char *name);
 
+/* A thread whose clock is ahead, in another time namespace, is blocked all the same. */
+static inline u64 ml_time_blocked(u64 since, u64 now)
+{
+	if (!since || !now)
+		return 0;
+	return since < now ? now - since : 1;
+}
+
 /* Private memory may have been freed, and a program's own mapping is not in the region's file. */
 static inline bool ml_word_is_readable(const struct ml_domain *domain, u64 offset)
 {

@@ -101,8 +101,11 @@ static bool still_holds(const struct ml_domain *domain, u32 thread, u64 offset, 
 }
 
 /* A reader stores its record before it looks at the word, which may turn it away. */
-static bool was_let_in(u32 thread, const u64 *word)
+static bool was_let_in(const struct ml_domain *domain, u32 thread, const u64 *word)
 {
+	/* A writer under the preload wipes the word before it waits for the readers. */
+	if (domain->owner_field_offset)
+		return true;
 	return !word || ml_word_shared(*word) || marklock_word_thread(*word) == thread;
 }
 
@@ -129,7 +132,8 @@ static int survey_record(const struct survey *survey, u32 thread, u64 offset,
 			      &(struct marklock_claim){
 				      .role = MARKLOCK_CONTENDER, .closing = true, .word = word });
 	}
-	if (!(reads ? was_let_in(thread, known) : still_holds(domain, thread, offset, known)))
+	if (!(reads ? was_let_in(domain, thread, known) :
+		      still_holds(domain, thread, offset, known)))
 		return 0;
 
 	levels = ml_levels_of(
@@ -141,14 +145,6 @@ static int survey_record(const struct survey *survey, u32 thread, u64 offset,
 			      .shared_depth = levels.shared,
 			      .word = word,
 		      });
-}
-
-/* A thread whose clock is ahead, in another time namespace, is blocked all the same. */
-static u64 time_blocked(u64 since, u64 now)
-{
-	if (!since || !now)
-		return 0;
-	return since < now ? now - since : 1;
 }
 
 static int survey_queued(const struct survey *survey, u32 thread, const struct marklock_slot *slot)
@@ -174,7 +170,7 @@ static int survey_queued(const struct survey *survey, u32 thread, const struct m
 			      .priority = load_relaxed(&slot->priority),
 			      .lends = load_relaxed(&slot->borrower),
 			      .closing = is_closing(survey->domain, thread, at.lock, known),
-			      .blocked_ns = time_blocked(since, survey->request->now),
+			      .blocked_ns = ml_time_blocked(since, survey->request->now),
 			      .word = word,
 		      });
 }

@@ -63,6 +63,8 @@ struct ml_member *caller_attach(void)
 	caller.inside = true;
 	pthread_once(&once, domain_start);
 	caller.refused = !domain_ready || ml_member_of(&ml_private, &me);
+	if (!caller.refused)
+		store_relaxed(&me->slot->rwlock_log, (uintptr_t)&caller.log);
 	caller_leave();
 	return caller.refused ? NULL : me;
 }

@@ -224,6 +224,7 @@ bool gate_close(struct rwlock *lock, const struct limit *limit)
 		u32 value = arm(bell);
 
 		closed = settle(lock, &was);
+		log_sleep(lock, true);
 		in_time = closed || futex_sleep(bell, value, FUTEX_BITSET_MATCH_ANY, limit);
 	}
 	__atomic_fetch_sub(&gates_closing, 1, __ATOMIC_RELAXED);

@@ -38,6 +38,7 @@ static bool sleep_as(struct rwlock *lock, u64 state, u64 flag, const struct limi
 {
 	if (!(state & flag) && !rw_swap(lock, state, state | flag))
 		return true;
+	log_sleep(lock, flag == RW_CLAIMANT_SLEEPS);
 	return futex_sleep(&lock->state, (u32)(state | flag), (u32)flag, limit);
 }
 

@@ -25,6 +25,7 @@
 #include <sys/single_threaded.h>
 
 #include "api/lock.h"
+#include "domain/rwlock_log.h"
 #include "preload/glibc.h"
 
 #define EXPORT	      __attribute__((visibility("default")))
@@ -142,6 +143,7 @@ struct caller {
 	bool refused;  /* a slot, and so unattached for good */
 	int unsampled; /* its reads until one counts towards opening a word */
 	u64 crowded;   /* the places of records in which it no longer reads: see place_bit() */
+	struct ml_rwlock_log log;
 };
 
 extern ML_TLS struct caller caller;
@@ -175,6 +177,13 @@ static inline void caller_leave(void)
 {
 	compiler_barrier(); /* likewise */
 	caller.inside = false;
+}
+
+/* Attach the caller if it can be, so that the tools can see it. */
+static inline void caller_show(void)
+{
+	if (!ml_self && !caller.inside)
+		caller_attach();
 }
 
 /* A bit for the place of the record for @lock. Several places have the same. */

@@ -36,8 +36,8 @@ int __register_atfork(fork_fn *prepare, fork_fn *parent, fork_fn *child, void *o
 /* The holds that a thread took while it was alone name FIRST_THREAD, so it must be first to attach. */
 static void before_new_thread(void)
 {
-	if (preload_on() && __libc_single_threaded && caller_enter())
-		caller_leave();
+	if (preload_on() && __libc_single_threaded)
+		caller_show();
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),

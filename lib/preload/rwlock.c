@@ -73,6 +73,8 @@ static out_of_line int sample_read(struct rwlock *lock)
 	u32 reads = load_relaxed(&lock->reads) + SAMPLE_PERIOD;
 
 	caller.unsampled = SAMPLE_PERIOD - 1;
+	if (!__libc_single_threaded)
+		caller_show();
 	store_relaxed(&lock->reads, reads);
 	if (reads >= RW_READS_TO_OPEN + load_relaxed(&lock->patience))
 		gate_open(lock);
@@ -82,6 +84,7 @@ static out_of_line int sample_read(struct rwlock *lock)
 /* Note a read that has gone into the count. A store to the lock each time would slow other CPUs. */
 static always_inline int note_read(struct rwlock *lock)
 {
+	log_read(lock);
 	return unlikely(--caller.unsampled < 0) ? sample_read(lock) : 0;
 }
 
@@ -108,22 +111,21 @@ static always_inline void note_writer(struct rwlock *lock, u32 tid)
 
 typedef int phase_fn(struct rwlock *lock, const struct limit *limit);
 
-/* Call @wait, and count that for the report. */
+/* Call @wait, which may log a sleep, and count that for the report. */
 static int reported(phase_fn *wait, struct rwlock *lock, const struct limit *limit,
 		    const void *site)
 {
-	struct report_entry *entry;
-	u64 start;
-	int err;
+	/* A signal handler may have interrupted another. */
+	struct ml_rwlock_wait outer = caller.log.wait;
+	struct report_entry *entry = report ? report_begin((const struct mutex *)lock, site) : NULL;
+	u64 start = report ? ml_now() : 0;
+	int err = wait(lock, limit);
 
 	static_assert(offsetof(struct rwlock, writer) == offsetof(struct mutex, owner),
-		      "the report finds a writer where it finds an owner");
-	if (!report)
-		return wait(lock, limit);
-	entry = report_begin((const struct mutex *)lock, site);
-	start = ml_now();
-	err = wait(lock, limit);
-	report_end(entry, ml_now() - start);
+		      "the report and the tools find a writer where they find an owner");
+	caller.log.wait = outer;
+	if (report)
+		report_end(entry, ml_now() - start);
 	return err;
 }
 
@@ -309,10 +311,10 @@ static out_of_line int unlock_slowly(pthread_rwlock_t *pthread_lock)
 	if ((rw_state(lock) & RW_WRITTEN) == RW_WRITTEN) {
 		store_relaxed(&lock->writer, 0);
 		phase_end_write(lock);
-	} else {
-		phase_end_read(lock);
+		return 0;
 	}
-	return 0;
+	phase_end_read(lock);
+	return log_end_read(lock);
 }
 
 /* phase_end_read(), where that has nobody to wake. @state is a recent one. */
@@ -321,7 +323,7 @@ static always_inline int unlock_counted(struct rwlock *lock, u64 state)
 	while (likely(rw_count(state) > 0) &&
 	       (likely(!(u32)state) || !((state & RW_WRITING) || rw_hands_over(state)))) {
 		if (likely(rw_swap(lock, state, state - RW_READER)))
-			return 0;
+			return log_end_read(lock);
 		state = rw_state(lock);
 	}
 	return unlock_slowly((pthread_rwlock_t *)lock);

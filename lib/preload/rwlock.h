@@ -111,6 +111,33 @@ int phase_write(struct rwlock *lock, const struct limit *limit);
 void phase_end_read(struct rwlock *lock);
 void phase_end_write(struct rwlock *lock);
 
+/* log.c */
+int log_remove(const struct rwlock *lock);
+void log_sleep(const struct rwlock *lock, bool closing);
+
+/* The caller has taken a hold in the count of @lock. */
+static always_inline void log_read(const struct rwlock *lock)
+{
+	u32 index = caller.log.nr_reads + 1;
+
+	if (unlikely(index > ML_LOGGED_READS)) {
+		caller.log.nr_unlogged++;
+		return;
+	}
+	caller.log.nr_reads = index;
+	compiler_barrier(); /* for a signal handler */
+	caller.log.reads[index] = (uintptr_t)lock;
+}
+
+/* It has ended one. Returns 0. */
+static always_inline int log_end_read(const struct rwlock *lock)
+{
+	if (unlikely(caller.log.reads[caller.log.nr_reads] != (uintptr_t)lock))
+		return log_remove(lock);
+	caller.log.nr_reads--;
+	return 0;
+}
+
 /* futex.c */
 bool futex_sleep(const void *word, u32 value, u32 group, const struct limit *limit);
 void futex_wake(const void *word, u32 group, int count);

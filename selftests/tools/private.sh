@@ -14,11 +14,11 @@ has_contenders() {
 	[[ $(marklock who "$2" | grep -c '^    contender .* blocked for') == "$1" ]]
 }
 
-# usage: plant_mutexes CONTENDERS MODE
+# usage: plant_mutexes CONTENDERS MODE [ARGUMENT]
 plant_mutexes() {
 	local under=(env "LD_PRELOAD=$tmp/bin/libmarklock-preload.so")
 
-	workload=inward plant "$2"
+	workload=inward plant "${@:2}"
 	eventually has_contenders "$1" "$main_pid"
 }
 
@@ -146,6 +146,54 @@ cycles_of_mutexes_are_found() {
 	plant_mutexes 1 relock
 	exits 1 marklock deadlocks "$main_pid"
 	grep -qx 'Deadlock of 1 thread:' "$tmp/out"
+}
+
+# A lock counts its readers at first, and lets them in by their records after many reads.
+cycles_through_rwlocks_are_found() {
+	local reads links='.deadlocks | map(.threads | sort_by(.command) | map([.tid, .wants.offset, .behind]))'
+
+	for reads in 1 100000; do
+		plant_mutexes 2 reads "$reads"
+		exits 1 marklock deadlocks --json "$main_pid"
+		json_is "$links == [[[$bob_tid, $((first_address)), \"holder\"],
+			[$main_pid, $((book_address)), \"reader\"]]]"
+		exits 0 marklock who "$main_pid"
+		[[ $(grep -c '^    reader ' "$tmp/out") == 1 ]]
+	done
+
+	plant_mutexes 2 writes
+	exits 1 marklock deadlocks --json "$main_pid"
+	json_is "$links == [[[$bob_tid, $((book_address)), \"holder\"],
+		[$main_pid, $((first_address)), \"holder\"]]]"
+
+	plant_mutexes 1 upgrade
+	exits 1 marklock deadlocks --json "$main_pid"
+	json_is "$links == [[[$main_pid, $((book_address)), \"reader\"]]]"
+}
+
+who_shows_the_readers_of_rwlocks() {
+	local read='[.locks[] | select(.readers | length > 0) | [.offset, .readers[].tid]]'
+
+	plant_mutexes 0 read 20
+	exits 0 marklock who --json "$main_pid"
+	json_is "$read == [[$((book_address)), $bob_tid]]"
+	dump
+	exits 0 marklock who --json "$core"
+	json_is "$read == [[$((book_address)), $bob_tid]]"
+
+	plant_mutexes 0 stays 28
+	exits 0 marklock who --json "$main_pid"
+	json_is "$read | length == 28"
+}
+
+more_reads_than_can_be_shown_are_no_all_clear() {
+	local mode
+
+	for mode in stays read; do
+		plant_mutexes 0 "$mode" 29
+		exits 3 marklock deadlocks "$main_pid"
+		grep -q 'there are too many' "$tmp/err"
+	done
 }
 
 a_mutex_shows_a_holder_that_has_ended() {
@@ -303,7 +351,8 @@ tap_run who_reads_shared_and_static_libraries who_reads_a_stripped_library_that_
 	who_translates_ids_from_another_namespace a_cycle_is_found_and_a_chain_is_clear \
 	a_cycle_through_a_private_lock_and_a_regions_is_found a_region_out_of_reach_is_no_all_clear \
 	a_cycle_that_does_not_last_is_not_reported a_cycle_of_many_threads_is_found \
-	cycles_of_mutexes_are_found a_mutex_shows_a_holder_that_has_ended \
+	cycles_of_mutexes_are_found cycles_through_rwlocks_are_found who_shows_the_readers_of_rwlocks \
+	more_reads_than_can_be_shown_are_no_all_clear a_mutex_shows_a_holder_that_has_ended \
 	mutexes_that_stay_with_glibc_are_no_all_clear top_and_stats_take_pids \
 	what_cannot_be_read_is_named_and_hides_no_cycle memory_that_is_refused_is_no_all_clear \
 	a_library_with_no_note_is_no_all_clear noise_in_the_tables_is_survived hostile_names_stay_text \

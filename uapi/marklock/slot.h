@@ -123,7 +123,9 @@ struct marklock_slot {
 	/* A priority-inheritance futex that names the holder to which it lends its own, or 0. */
 	__u32 lending;
 	__u32 reader; /* the thread for which it waits, as it closes a word; or 0 */
-	__u32 reserved[23];
+	__u32 padding;
+	__aligned_u64 rwlock_log; /* under the preload: see lib/domain/rwlock_log.h */
+	__u32 reserved[20];
 	__u32 waking; /* not 0 while it is on its way to wake another thread */
 
 	/* These outlive the thread: its slot's next occupant may need them. */

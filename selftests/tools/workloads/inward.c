@@ -34,6 +34,12 @@ static const char usage[] =
 	"relock         main locks `first` twice\n"
 	"orphan         bob ends with `first` locked, and main wants it\n"
 	"shared         bob holds `first` and wants a shared mutex; main the other way round\n"
+	"reads COUNT    bob reads a reader-writer lock so many times, stays in, and wants `first`;\n"
+	"               main holds `first` and wants to write\n"
+	"writes         main writes and wants `first`; bob holds `first` and wants to read\n"
+	"upgrade        main reads, and wants to write\n"
+	"read COUNT     bob reads so many locks, and leaves all but the last\n"
+	"stays COUNT    bob reads so many locks, and stays in\n"
 	"crowd COUNT    so many threads block, each on a mutex of its own, and then it ends\n";
 
 static const char *argument;
@@ -268,6 +274,70 @@ static void orphan(void)
 	pthread_mutex_lock(&first);
 }
 
+static pthread_rwlock_t books[100];
+
+static void *bob_reads(void *unused __attribute__((unused)))
+{
+	introduce_bob();
+	for (unsigned int i = count(); i > 1; i--)
+		require(!pthread_rwlock_rdlock(books) && !pthread_rwlock_unlock(books));
+	require(!pthread_rwlock_rdlock(books) && !pthread_rwlock_rdlock(books));
+	pthread_barrier_wait(&all_hold);
+	pthread_mutex_lock(&first);
+	return NULL;
+}
+
+static void reads(void)
+{
+	meet_bob(&first, bob_reads, NULL);
+	pthread_rwlock_wrlock(books);
+}
+
+static void *bob_wants_to_read(void *unused __attribute__((unused)))
+{
+	introduce_bob();
+	require(!pthread_mutex_lock(&first));
+	pthread_barrier_wait(&all_hold);
+	pthread_rwlock_rdlock(books);
+	return NULL;
+}
+
+static void writes(void)
+{
+	require(!pthread_rwlock_wrlock(books));
+	meet_bob(&second, bob_wants_to_read, NULL);
+	pthread_mutex_lock(&first);
+}
+
+static void upgrade(void)
+{
+	require(!pthread_rwlock_rdlock(books));
+	announce_ready();
+	pthread_rwlock_wrlock(books);
+}
+
+static void *bob_reads_many(void *leaves)
+{
+	introduce_bob();
+	require(count() <= ARRAY_SIZE(books));
+	for (unsigned int i = 0; i < count(); i++)
+		require(!pthread_rwlock_rdlock(&books[count() - 1 - i]));
+	for (unsigned int i = 1; leaves && i < count(); i++)
+		require(!pthread_rwlock_unlock(&books[i]));
+	pthread_barrier_wait(&all_hold);
+	stay();
+}
+
+static void have_read(void)
+{
+	meet_bob(&first, bob_reads_many, books);
+}
+
+static void stays(void)
+{
+	meet_bob(&first, bob_reads_many, NULL);
+}
+
 static _Atomic pid_t newest;
 
 static void *join_crowd(void *mutex)
@@ -302,7 +372,9 @@ static const struct {
 	{ "scribble", scribble }, { "both", both },
 	{ "relock", relock },	  { "orphan", orphan },
 	{ "shared", shared },	  { "crowd", crowd },
-	{ "lost", lost },
+	{ "lost", lost },	  { "reads", reads },
+	{ "writes", writes },	  { "upgrade", upgrade },
+	{ "read", have_read },	  { "stays", stays },
 };
 
 int main(int argc, char **argv)
@@ -314,6 +386,7 @@ int main(int argc, char **argv)
 		argument = argv[2];
 		stage_open(NULL, 0);
 		printf("first_address=%p\nsecond_address=%p\n", (void *)&first, (void *)&second);
+		printf("book_address=%p\n", (void *)books);
 		modes[i].run();
 		announce_ready();
 		stay();

@@ -52,10 +52,10 @@ static struct node *graph_find(const struct graph *graph, const struct node *lik
 			      NULL;
 }
 
-/* A thread that has just been let in to read is still in the queue. */
+/* A thread that has just been let in to read is still in the queue, but for a pthread lock's. */
 static bool is_reader_too(const struct lock *lock, size_t nr_inside, const struct claim *contender)
 {
-	for (size_t i = 0; i < nr_inside; i++) {
+	for (size_t i = 0; !lock->is_mutex && i < nr_inside; i++) {
 		if (lock->claims[i].role == MARKLOCK_READER &&
 		    lock->claims[i].identity == contender->identity)
 			return true;

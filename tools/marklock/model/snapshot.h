@@ -57,7 +57,7 @@ struct lock {
 	const char *class;
 	const char *state; /* NULL if it is not known */
 	bool unrecoverable;
-	bool is_mutex; /* of a program under `marklock run`; its own holder can block on it */
+	bool is_mutex; /* a pthread lock under `marklock run`; its own holder can block on it */
 
 	bool has_totals;
 	struct totals totals;
