@@ -52,6 +52,9 @@ static inline struct actor *actor_in(FIXTURE_DATA(one_lock) * self, actor_fn *fn
 	struct actor *actor = new_actor(self);
 
 	require(actor_call(actor, fn, self->lock) == expected);
+	/* Until the kernel has it, a change of the word wakes it, and it may pass its elders. */
+	if (expected == ENTERING)
+		AWAIT(in_kernel_sleep(actor_tid(actor)) || actor_status(actor) != ENTERING);
 	return actor;
 }
 
