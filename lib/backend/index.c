@@ -66,14 +66,13 @@ static u32 state_if_queued(const struct marklock_slot *slot, u32 flags)
 	/* Pairs with ml_queue_update(), for the ticket. */
 	u32 state = load_acquire(&slot->state);
 	u32 kind = ml_queue_kind(flags);
+	u64 offset;
 
 	if ((state & flags) != flags || load_relaxed(&slot->ticket) != slot->node.ticket)
 		return 0;
 	/* A collector may have moved the lock or the wait set. */
-	return load_relaxed(kind == MARKLOCK_QUEUE_WAIT ? &slot->set : &slot->lock) + kind ==
-			       slot->node.queue ?
-		       state :
-		       0;
+	offset = kind == MARKLOCK_QUEUE_WAIT ? load_relaxed(&slot->set) : load_relaxed(&slot->lock);
+	return offset + kind == slot->node.queue ? state : 0;
 }
 
 static bool within(const struct marklock_slot *slot, struct marklock_bound before)

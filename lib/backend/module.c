@@ -59,7 +59,7 @@ static void detach_from(u64 handle, u32 flags)
 }
 
 /* A stand-in may have interrupted a call in which its thread is attached. If not, it attaches. */
-static long request_as_stand_in(const struct ml_domain *domain, unsigned long command, u64 *args)
+static long request_as_stand_in(const struct ml_domain *domain, unsigned long command, __u64 *args)
 {
 	long result;
 	u64 handle;
@@ -79,7 +79,7 @@ static long request_as_stand_in(const struct ml_domain *domain, unsigned long co
 }
 
 /* Make a request whose first field is @args. Fills in the handle. Returns the result, or -errno. */
-static long try_request(struct ml_member *me, unsigned long command, u64 *args)
+static long try_request(struct ml_member *me, unsigned long command, __u64 *args)
 {
 	if (unlikely(shunned(me->domain)))
 		return -EPERM;
@@ -90,7 +90,7 @@ static long try_request(struct ml_member *me, unsigned long command, u64 *args)
 }
 
 /* As try_request(), but a failure moves the domain to futexes. True on success. */
-static bool request(struct ml_member *me, unsigned long command, u64 *args)
+static bool request(struct ml_member *me, unsigned long command, __u64 *args)
 {
 	if (likely(try_request(me, command, args) >= 0))
 		return true;
@@ -135,7 +135,7 @@ static void module_close(struct ml_domain *domain)
  * Make a request that the module signs. Returns its answer, or -EINTR. Anything else has not come
  * from the module, and gives -ENODEV and moves the domain to futexes.
  */
-static long signed_request(struct ml_member *me, unsigned long command, u64 *args)
+static long signed_request(struct ml_member *me, unsigned long command, __u64 *args)
 {
 	long result = try_request(me, command, args);
 
@@ -243,7 +243,7 @@ static enum ml_choice choice_of(long answer)
 	return answer ? ML_CHOSE : ML_CHOSE_NOBODY;
 }
 
-static enum ml_choice choose(struct ml_member *me, unsigned long command, u64 *args)
+static enum ml_choice choose(struct ml_member *me, unsigned long command, __u64 *args)
 {
 	return choice_of(on_futexes(me->domain) ? -ENODEV : signed_request(me, command, args));
 }

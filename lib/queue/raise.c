@@ -69,7 +69,8 @@ void ml_raise_listed(struct ml_member *me, u64 offset, enum ml_raise_by by)
 			const struct ml_listing listing = { at, load_acquire(&at->life) };
 
 			if ((listing.life & MARKLOCK_WATCHER_READY) &&
-			    load_relaxed(by == ML_BY_SET ? &at->set : &at->lock) == offset)
+			    (by == ML_BY_SET ? load_relaxed(&at->set) : load_relaxed(&at->lock)) ==
+				    offset)
 				raise_one(me, &listing);
 		}
 	}

@@ -43,7 +43,7 @@ static int grow_in_place(struct marklock_region *region, u64 size)
 
 	if (err)
 		return err;
-	raise_size(&header->size, size);
+	raise_size((u64 *)&header->size, size);
 	/* The size must be on the disk before any data that counts on it. */
 	msync(header, sizeof(*header), MS_SYNC);
 	return 0;
@@ -104,7 +104,7 @@ static int raise_max_size(struct marklock_region *region, u64 capacity, u64 size
 							 move_data(region, capacity, size);
 
 	if (!err)
-		raise_size(&header->max_size, capacity);
+		raise_size((u64 *)&header->max_size, capacity);
 	ml_filelock_set_active(region, true);
 	return err;
 }

@@ -41,7 +41,7 @@ FIXTURE_SETUP(ring)
 	marklock_t *locks;
 
 	AWAIT(module_is_idle());
-	ASSERT_NE(SIG_ERR, signal(SIGWINCH, linger));
+	ASSERT_TRUE(signal(SIGWINCH, linger) != SIG_ERR);
 	self->region = arena_open(variant->shared, (RING + 1) * sizeof(*locks), &locks);
 	for (int i = 0; i <= RING; i++) {
 		self->locks[i] = &locks[i];

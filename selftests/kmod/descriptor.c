@@ -36,7 +36,7 @@ static void kill_for_ioctl_on(int fd)
 
 	/* The second rule hides the filter, so that the library carries on as usual. */
 	require(filter && !seccomp_rule_add(filter, SCMP_ACT_KILL_PROCESS, SCMP_SYS(ioctl), 1,
-					    SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)fd)));
+					    SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)fd, 0)));
 	require(!seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), 0));
 	require(!seccomp_load(filter));
 }

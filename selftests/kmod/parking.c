@@ -38,7 +38,8 @@ TEST(a_caller_that_is_not_ordinary_after_all_does_not_queue)
 	open_domain();
 	args = timed_park(0);
 	args.flags |= MARKLOCK_PARK_ORDINARY;
-	ASSERT_EQ(0, sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	ASSERT_EQ(0,
+		  sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }));
 	EXPECT_EQ(MARKLOCK_WOKE_CHANGED, park(args));
 	EXPECT_EQ(0, contenders_at(LOCK));
 

@@ -351,7 +351,7 @@ TEST_F(watcher, so_is_a_new_watcher_with_the_number)
 {
 	int fd = watcher_of(&arena->lock);
 
-	ASSERT_EQ(0, close_range(fd, ~0U, 0));
+	ASSERT_EQ(0, syscall(SYS_close_range, fd, ~0U, 0));
 	ASSERT_EQ(fd, watcher_of(&arena->moved));
 	ASSERT_EQ(0, notify(&arena->lock));
 	EXPECT_TRUE(quiet(fd));

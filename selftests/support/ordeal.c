@@ -105,7 +105,7 @@ void filter_call(int system_call, long second, uint32_t action)
 
 	require(filter && !seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1));
 	require(!seccomp_rule_add(filter, action, system_call, second != ANY_ARGUMENT,
-				  SCMP_A1(SCMP_CMP_EQ, (scmp_datum_t)second)));
+				  SCMP_A1(SCMP_CMP_EQ, (scmp_datum_t)second, 0)));
 	require(!seccomp_load(filter));
 	seccomp_release(filter);
 }

@@ -77,12 +77,15 @@ struct marklock_view {
 	uint64_t bias; /* the stamp and thread fields of a word that is biased to this thread */
 };
 
+/* One of a slot's biases. With less alignment, clang would call libatomic on i386. */
+typedef __aligned_u64 marklock_bias_t;
+
 /* What a thread used last. It is small, as each copy of the library in a plugin takes static TLS. */
 struct marklock_current {
 	struct marklock_view *view;
 	/* Hints, which spare a thread that comes back to a lock the search for these. */
 	struct marklock_record *last_record;
-	const __u64 *last_bias;
+	const marklock_bias_t *last_bias;
 };
 
 #pragma GCC visibility push(default)
@@ -266,7 +269,7 @@ MARKLOCK_INLINE uint64_t marklock_claim(const marklock_t *lock, struct marklock_
 }
 
 /* Whether @word, from marklock_claim(), is the slot's @bias at any age. */
-MARKLOCK_INLINE bool marklock_has_bias(uint64_t word, const __u64 *bias)
+MARKLOCK_INLINE bool marklock_has_bias(uint64_t word, const marklock_bias_t *bias)
 {
 	/* A change to the class clears @bias before its barrier: see bulk.c. */
 	return MARKLOCK_LIKELY(word == MARKLOCK_PEEK(bias, __ATOMIC_ACQUIRE)) ||
@@ -304,7 +307,7 @@ MARKLOCK_INLINE bool marklock_take_free(marklock_t *lock, struct marklock_record
 	if (MARKLOCK_OFTEN(word == MARKLOCK_PEEK(own->last_bias, __ATOMIC_ACQUIRE)))
 		return true;
 	if (MARKLOCK_OFTEN(low & (MARKLOCK_TAG_BIASED ^ MARKLOCK_TAG_UNLOCKED))) {
-		const __u64 *biases = &own->view->records[MARKLOCK_RECORDS].key;
+		const marklock_bias_t *biases = &own->view->records[MARKLOCK_RECORDS].key;
 
 		own->last_bias = &biases[marklock_word_class(low) % MARKLOCK_BIASES];
 		return marklock_has_bias(word, own->last_bias);

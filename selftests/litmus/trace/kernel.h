@@ -81,6 +81,7 @@ struct task_struct {
 /* A page is its own address. */
 struct page;
 
+#undef PAGE_SIZE /* musl has one */
 #define PAGE_SIZE		4096
 #define IS_ALIGNED(value, to)	((value) % (to) == 0)
 #define offset_in_page(address) ((address) % PAGE_SIZE)
