@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# The programs of host/processes.sh and kmod/checkpoints.sh.
+# The programs of host/processes.sh and kmod/criu/checkpoints.sh.
 
 PROCESSES := selftests/host/processes
 PROCESSES_PROGS := $(addprefix $(BUILD)/selftests/processes-,allocator checkpointed emulated)

@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # A process that CRIU brings back is not taken for dead. CRIU needs a guest's privilege, and cannot
-# save the module's device, so this runs on futexes.
-cd "$(dirname "$0")/../.." || exit
+# save the module's device, so this runs on futexes. The debug kernel lacks much that CRIU uses.
+cd "$(dirname "$0")/../../.." || exit
 # shellcheck source=selftests/support/tap.sh
 . selftests/support/tap.sh
 
