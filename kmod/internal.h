@@ -301,6 +301,8 @@ int ml_stats_show(struct seq_file *file, void *unused);
 /* trace.c */
 extern unsigned long ml_tracer_came_at;
 int ml_tracer_came(void);
+void ml_tracer_left(void);
+bool ml_tracer_is_new(unsigned long *known);
 
 /* domain.c */
 struct ml_domain *ml_domain_get(const struct ml_domain_key *key,

@@ -9,12 +9,9 @@
 #include <marklock/domain.h>
 
 #include "snapshot.h"
-#include "trace.h"
 
 /* A look can also fail because the mmap lock is busy, which is no reason to wake anybody. */
 #define MIN_BLIND_PATROLS 8
-/* A tracer attaches its probes before it is ready for their events. */
-#define TRACER_SETUP_MS	  50
 
 static enum ml_step pin_sleeper(struct ml_queue *queue, struct ml_wakeups *wakeups, void *sleeper)
 {
@@ -42,18 +39,6 @@ static enum ml_step wake_one(struct ml_queue *queue, struct ml_wakeups *wakeups,
 	return wake_all(queue, wakeups, NULL) == ML_AGAIN ? ML_STOP : ML_NEXT;
 }
 
-/* Whether a tracer has come that the sleepers of @domain have not been woken for. True only once. */
-static bool new_tracer(struct ml_domain *domain)
-{
-	unsigned long came_at = READ_ONCE(ml_tracer_came_at);
-
-	if (came_at == domain->tracer_came_at ||
-	    jiffies - came_at < msecs_to_jiffies(TRACER_SETUP_MS))
-		return false;
-	domain->tracer_came_at = came_at;
-	return trace_marklock_unpark_enabled();
-}
-
 static void patrol(struct ml_domain *domain, const struct ml_thread_snapshot *sleeper)
 {
 	u32 flags = 0;
@@ -65,7 +50,7 @@ static void patrol(struct ml_domain *domain, const struct ml_thread_snapshot *sl
 		 is_power_of_2(domain->blind_patrols))
 		ml_walk_queues(domain, wake_one, NULL, true);
 
-	if (new_tracer(domain) || (flags & MARKLOCK_DOMAIN_FUTEXES))
+	if (ml_tracer_is_new(&domain->tracer_came_at) || (flags & MARKLOCK_DOMAIN_FUTEXES))
 		ml_walk_queues(domain, wake_all, NULL, true);
 }
 

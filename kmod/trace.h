@@ -104,7 +104,7 @@ TRACE_EVENT(marklock_deflate,
 	__entry->waiting = args->flags & MARKLOCK_PARK_WAIT;	\
 	__entry->shared = member->shared
 
-TRACE_EVENT(marklock_park,
+TRACE_EVENT_FN(marklock_park,
 	TP_PROTO(const struct marklock_park *args, s64 offset, u64 slot,
 		 const struct ml_member *member),
 	TP_ARGS(args, offset, slot, member),
@@ -118,7 +118,8 @@ TRACE_EVENT(marklock_park,
 	),
 	TP_printk("domain=%llu lock=%#llx address=%#llx ticket=%llu waiting=%d holder=%#llx",
 		  __entry->domain, __entry->lock, __entry->address, __entry->ticket,
-		  __entry->waiting, __entry->holder)
+		  __entry->waiting, __entry->holder),
+	ml_tracer_came, ml_tracer_left
 );
 
 TRACE_EVENT_FN(marklock_unpark,
@@ -138,7 +139,7 @@ TRACE_EVENT_FN(marklock_unpark,
 	TP_printk("domain=%llu lock=%#llx address=%#llx ticket=%llu waiting=%d verdict=%d slept_ns=%llu",
 		  __entry->domain, __entry->lock, __entry->address, __entry->ticket,
 		  __entry->waiting, __entry->verdict, __entry->slept_ns),
-	ml_tracer_came, NULL
+	ml_tracer_came, ml_tracer_left
 );
 
 TRACE_EVENT(marklock_wake,
