@@ -110,7 +110,7 @@ ids_are_those_of_its_namespace() {
 	holds "[.contention.locks[], .wait.locks[] | [.process, .name]] ==
 		[[$main_pid, \"orders\"], [$main_pid, \"queue\"]]"
 
-	trace --json unshare --pid --fork "$traced" locks 1
+	trace --json unshare --pid --fork --mount-proc "$traced" locks 1
 	((main_pid == 1))
 	holds '.contention.locks | length == 1 and .[0].process > 2'
 }
