@@ -218,6 +218,13 @@ static inline u32 ml_nr_levels(const struct ml_domain *domain)
 	return domain->region ? 1 : ML_MAX_LEVELS;
 }
 
+/* How many levels the table of names has so far. */
+static inline u32 ml_name_levels(const struct ml_domain *domain)
+{
+	/* Pairs with the increase in names.c, after which the level has memory. */
+	return (u32)min_u64(load_acquire(&domain->header->name_levels), ml_nr_levels(domain));
+}
+
 /* The entries in @level of a hash table whose last level has @size. */
 static inline u32 ml_level_size(const struct ml_domain *domain, u32 size, u32 level)
 {

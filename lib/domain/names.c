@@ -5,18 +5,12 @@
 #define WINDOW	    8U
 #define LAST_WINDOW 64U
 
-static u32 levels_used(const struct ml_domain *domain)
-{
-	/* Pairs with the increase in add(), after which the level has memory. */
-	return (u32)min_u64(load_acquire(&domain->header->name_levels), ml_nr_levels(domain));
-}
-
 /* The entry in a window of @offset whose lock field is @wanted, or NULL. */
 static struct marklock_name_entry *search(const struct ml_domain *domain, u64 offset, u64 wanted)
 {
 	u32 first = ml_hash(offset, 31);
 
-	for (u32 level = levels_used(domain); level--;) {
+	for (u32 level = ml_name_levels(domain); level--;) {
 		u32 size = ml_level_size(domain, domain->format.max_names, level);
 		u32 window = level + 1 == ml_nr_levels(domain) ? LAST_WINDOW : WINDOW;
 
@@ -34,7 +28,7 @@ static struct marklock_name_entry *search(const struct ml_domain *domain, u64 of
 static int add(const struct ml_domain *domain, u64 offset, struct marklock_name_entry **entry)
 {
 	for (;;) {
-		u32 level = levels_used(domain);
+		u32 level = ml_name_levels(domain);
 		int err;
 
 		*entry = search(domain, offset, 0);

@@ -151,7 +151,7 @@ static int copy_hash_tables(struct image *image)
 	void *copy;
 	int err = 0;
 
-	for (u32 i = 0; !err && i < image->header.name_levels; i++) {
+	for (u32 i = 0; !err && i < ml_name_levels(domain); i++) {
 		u32 count = ml_level_size(domain, domain->format.max_names, i);
 
 		err = copy_level(image, ML_BEACON_NAMES, i, count * sizeof(**domain->names), &copy);
