@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Under a seccomp filter, inherited or added later, locks work and sleepers sleep. */
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -15,10 +16,16 @@
 /* What marklock's sleepers ask of futex(2). The C library's have FUTEX_CLOCK_REALTIME too. */
 #define FUTEX_SLEEP (FUTEX_WAIT_BITSET | FUTEX_PRIVATE_FLAG)
 
+/* And membarrier(2). */
 static const int optional_calls[] = {
-	SCMP_SYS(membarrier),	     SCMP_SYS(futex_waitv),	   SCMP_SYS(sched_getaffinity),
-	SCMP_SYS(sched_setaffinity), SCMP_SYS(sched_getscheduler), SCMP_SYS(getcpu),
-	SCMP_SYS(clock_getres),	     SCMP_SYS(timer_create),	   SCMP_SYS(ioctl),
+	SCMP_SYS(futex_waitv),
+	SCMP_SYS(sched_getaffinity),
+	SCMP_SYS(sched_setaffinity),
+	SCMP_SYS(sched_getscheduler),
+	SCMP_SYS(getcpu),
+	SCMP_SYS(clock_getres),
+	SCMP_SYS(timer_create),
+	SCMP_SYS(ioctl),
 };
 
 static struct ordeal ordeal;
@@ -98,6 +105,12 @@ static int status_under(bool inherited, void (*restrain)(uint32_t action), uint3
 
 static void deny_optional_calls(uint32_t action)
 {
+#ifdef __GLIBC__
+	filter_call(SCMP_SYS(membarrier), ANY_ARGUMENT, action);
+#else
+	/* musl's first pthread_create() registers for barriers, with or without marklock. */
+	filter_call_except(SCMP_SYS(membarrier), MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, action);
+#endif
 	for (size_t i = 0; i < ARRAY_SIZE(optional_calls); i++)
 		filter_call(optional_calls[i], ANY_ARGUMENT, action);
 }

@@ -99,13 +99,24 @@ void ordeal_run(struct ordeal *ordeal, marklock_region_t *region, enum actor_kin
 	actor_end(other);
 }
 
-void filter_call(int system_call, long second, uint32_t action)
+static void load_rule(int system_call, const struct scmp_arg_cmp *condition, uint32_t action)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
 	require(filter && !seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1));
-	require(!seccomp_rule_add(filter, action, system_call, second != ANY_ARGUMENT,
-				  SCMP_A1(SCMP_CMP_EQ, (scmp_datum_t)second, 0)));
+	require(!seccomp_rule_add_array(filter, action, system_call, !!condition, condition));
 	require(!seccomp_load(filter));
 	seccomp_release(filter);
+}
+
+void filter_call(int system_call, long second, uint32_t action)
+{
+	const struct scmp_arg_cmp condition = SCMP_A1(SCMP_CMP_EQ, (scmp_datum_t)second, 0);
+
+	load_rule(system_call, second == ANY_ARGUMENT ? NULL : &condition, action);
+}
+
+void filter_call_except(int system_call, long first, uint32_t action)
+{
+	load_rule(system_call, &SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)first, 0), action);
 }

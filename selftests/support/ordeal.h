@@ -31,4 +31,7 @@ void ordeal_run(struct ordeal *ordeal, marklock_region_t *region, enum actor_kin
 #define ANY_ARGUMENT (-1)
 void filter_call(int system_call, long second, uint32_t action);
 
+/* Likewise, unless its first argument is @first. */
+void filter_call_except(int system_call, long first, uint32_t action);
+
 #endif /* SELFTESTS_ORDEAL_H */
