@@ -3,6 +3,7 @@
 #include <kselftest_harness.h>
 
 #include "kmod/device.h"
+#include "support/task.h"
 
 /* More queues than a dying task alerts itself. */
 #define CROWD 70
@@ -38,12 +39,11 @@ TEST(a_caller_that_is_not_ordinary_after_all_does_not_queue)
 	open_domain();
 	args = timed_park(0);
 	args.flags |= MARKLOCK_PARK_ORDINARY;
-	ASSERT_EQ(0,
-		  sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }));
+	set_priority(0, 1);
 	EXPECT_EQ(MARKLOCK_WOKE_CHANGED, park(args));
 	EXPECT_EQ(0, contenders_at(LOCK));
 
-	ASSERT_EQ(0, sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
+	set_priority(0, 0);
 	EXPECT_EQ(MARKLOCK_WOKE_TIMEOUT, park(args));
 	EXPECT_EQ(1, contenders_at(LOCK));
 }
