@@ -220,21 +220,42 @@ TEST_F(one_lock, levels_of_both_modes_have_a_limit)
 	actor_in(self, try_write, 0);
 }
 
-TEST_F(one_lock, a_downgrade_lets_in_readers_and_no_writer)
+TEST_F(one_lock, a_downgrade_lets_in_readers)
 {
-	struct actor *reader, *writer;
+	struct actor *reader;
 
 	ASSERT_EQ(0, marklock_enter(self->lock));
 	reader = actor_in(self, try_read, EBUSY);
 	ASSERT_EQ(ENTERING, actor_call(reader, marklock_enter_shared, self->lock));
-	writer = actor_in(self, marklock_enter, ENTERING);
 
 	ASSERT_EQ(0, marklock_downgrade(self->lock));
 	ASSERT_EQ(0, actor_result(reader));
 	ASSERT_EQ(0, actor_call(reader, marklock_exit_shared, self->lock));
+	EXPECT_EQ(EBUSY, actor_call(reader, try_write, self->lock));
+	EXPECT_EQ(0, marklock_exit_shared(self->lock));
+}
+
+static int read_and_leave(marklock_t *lock)
+{
+	return marklock_enter_shared(lock) ?: marklock_exit_shared(lock);
+}
+
+/* The reader is the older, but if it is slow to get a CPU, it ends up behind the writer. */
+TEST_F(one_lock, a_downgrade_lets_in_no_writer)
+{
+	struct actor *reader, *writer;
+
+	ASSERT_EQ(0, marklock_enter(self->lock));
+	reader = actor_in(self, read_and_leave, ENTERING);
+	writer = actor_in(self, marklock_enter, ENTERING);
+
+	ASSERT_EQ(0, marklock_downgrade(self->lock));
+	AWAIT(marklock_word_holder(self->lock->word));
 	EXPECT_EQ(ENTERING, actor_status(writer));
 	ASSERT_EQ(0, marklock_exit_shared(self->lock));
-	EXPECT_EQ(0, actor_result(writer));
+	ASSERT_EQ(0, actor_result(writer));
+	ASSERT_EQ(0, actor_call(writer, marklock_exit, self->lock));
+	EXPECT_EQ(0, actor_result(reader));
 }
 
 TEST_F(one_lock, only_the_last_reader_upgrades)
