@@ -5,12 +5,26 @@
 
 #define PARKED_CONTENDER (MARKLOCK_STATE_ENTERING | MARKLOCK_STATE_PARKED)
 
+static u64 hint_for(const struct ml_domain *domain, const struct marklock_slot *slot, u64 now)
+{
+	return now << MARKLOCK_SLOT_BITS | ml_slot_number(domain, slot);
+}
+
 /* Tell the bucket of @lock that the thread in @slot is its successor, and was at the time @now. */
 void ml_successor_note(const struct ml_domain *domain, u64 lock, const struct marklock_slot *slot,
 		       u64 now)
 {
-	store_relaxed(&ml_bucket(domain, lock)->successor,
-		      now << MARKLOCK_SLOT_BITS | ml_slot_number(domain, slot));
+	store_relaxed(&ml_bucket(domain, lock)->successor, hint_for(domain, slot, now));
+}
+
+/*
+ * Likewise for the thread that the caller has @woken, unless the hint is no longer the one from
+ * @before the wake-up. That thread may have taken the caller's CPU, had the lock, and woken the next.
+ */
+static void note_woken(const struct ml_domain *domain, u64 lock, const struct marklock_slot *woken,
+		       u64 before)
+{
+	cas64(&ml_bucket(domain, lock)->successor, before, hint_for(domain, woken, ml_now()));
 }
 
 /* Read the @successor of @lock. If it counts as one, it has yet to see to the sleepers. */
@@ -111,6 +125,7 @@ struct ml_queued ml_contender_ahead(struct ml_member *me, u64 lock)
 	const struct ml_queued own = { .slot = me->slot, .ticket = me->slot->ticket };
 	struct ml_wake_request request = { .lock = lock, .before = ml_place_of(&own) };
 	bool strays = ml_reach_for(me->domain, lock) == ML_EVERYBODY;
+	u64 hint = load_relaxed(&ml_bucket(me->domain, lock)->successor);
 	struct ml_queued first = { .slot = NULL };
 
 	if (!request.before.priority)
@@ -128,7 +143,7 @@ struct ml_queued ml_contender_ahead(struct ml_member *me, u64 lock)
 		return first;
 
 	if (me->domain->backend->wake(me, &request) == ML_CHOSE) {
-		ml_successor_note(me->domain, lock, request.woken, ml_now());
+		note_woken(me->domain, lock, request.woken, hint);
 		ml_queue_read(request.woken, &first);
 	}
 	return first;
@@ -159,10 +174,11 @@ void ml_wake(struct ml_member *me, u64 lock, enum ml_urge urge)
 	full_fence(); /* (R) of queue.c */
 	if (urge == ML_IN_ANY_CASE || load_relaxed(urgent) ||
 	    ml_other_successor(me, lock) != ML_SUCCESSOR_ON_ITS_WAY) {
+		u64 hint = load_relaxed(&ml_bucket(me->domain, lock)->successor);
 		const struct marklock_slot *woken = wake_first(me, lock);
 
 		if (woken)
-			ml_successor_note(me->domain, lock, woken, ml_now());
+			note_woken(me->domain, lock, woken, hint);
 		if (unlikely(load_relaxed(urgent)) && !(woken && load_relaxed(&woken->priority)) &&
 		    !real_time_awake(me, lock))
 			store_relaxed(urgent, 0);

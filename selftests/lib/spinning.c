@@ -17,12 +17,15 @@
 static __thread bool counting;
 static __thread unsigned int readings;
 static __thread time_t seconds = 1;
+static __thread void (*on_reading)(void);
 static atomic_int spun_ns;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
 	static int (*real)(clockid_t, struct timespec *);
 
+	if (on_reading)
+		on_reading();
 	if (counting) {
 		*tp = (struct timespec){ seconds, (long)readings++ * TICK_NS };
 		return 0;
@@ -128,7 +131,7 @@ TEST(a_waiter_that_has_woken_nobody_does_not_spin)
 	EXPECT_LE(spin_of(wait_counting, false, false), 3 * TICK_NS);
 }
 
-static atomic_bool turn_ended;
+static atomic_bool successor_woken, turn_ended;
 
 /* Its clock is so far ahead that it sleeps until it is woken. */
 static int enter_as_slow_successor(marklock_t *lock)
@@ -140,8 +143,10 @@ static int enter_as_slow_successor(marklock_t *lock)
 
 static void after_sleep(void *unused __attribute__((unused)))
 {
-	if (counting)
-		AWAIT(turn_ended);
+	if (!counting)
+		return;
+	successor_woken = true;
+	AWAIT(turn_ended);
 }
 
 static void note_handoff(void *lock)
@@ -161,7 +166,31 @@ static int saturate(marklock_t *lock)
 	return err;
 }
 
-TEST(a_holder_ends_its_timeslice_if_the_successor_cannot_run)
+static const struct marklock_slot *holder_slot;
+static atomic_bool waker_done;
+
+static int saturate_after_the_waker(marklock_t *lock)
+{
+	static marklock_t own;
+
+	require(!touch(&own));
+	holder_slot = own_slot();
+	require(!touch(lock));
+	AWAIT(waker_done);
+	return saturate(lock);
+}
+
+/* As if the thread that the caller has just woken took its CPU, until that one wakes the next. */
+static void lose_cpu_after_the_wake(void)
+{
+	if (__atomic_load_n(&holder_slot->state, __ATOMIC_RELAXED) & MARKLOCK_STATE_PARKED)
+		return;
+	on_reading = NULL;
+	AWAIT(successor_woken);
+}
+
+/* Wake a thread that calls @hold, with a successor behind it that does not run until its turn. */
+static int outrun_successor(actor_fn *hold, void (*on_wakers_reading)(void))
 {
 	static marklock_t lock;
 	static const struct marklock_hooks hooks = { note_handoff, after_sleep, &lock };
@@ -169,14 +198,26 @@ TEST(a_holder_ends_its_timeslice_if_the_successor_cannot_run)
 	struct actor *successor = actor_start(NULL, ACTOR_THREAD);
 
 	marklock_set_hooks(&hooks);
-	ASSERT_EQ(0, marklock_enter(&lock));
-	ASSERT_EQ(ENTERING, actor_call(holder, saturate, &lock));
-	ASSERT_EQ(ENTERING, actor_call(successor, enter_as_slow_successor, &lock));
+	require(!marklock_enter(&lock));
+	require(actor_call(holder, hold, &lock) == ENTERING);
+	AWAIT(in_kernel_sleep(actor_tid(holder)));
+	require(actor_call(successor, enter_as_slow_successor, &lock) == ENTERING);
 	AWAIT(in_kernel_sleep(actor_tid(successor)));
 
-	ASSERT_EQ(0, marklock_exit(&lock));
-	EXPECT_EQ(0, actor_result(successor));
-	EXPECT_EQ(0, actor_result(holder));
+	on_reading = on_wakers_reading;
+	require(!marklock_exit(&lock) && !on_reading);
+	waker_done = true;
+	return actor_result(successor) ?: actor_result(holder);
+}
+
+TEST(a_holder_ends_its_timeslice_if_the_successor_cannot_run)
+{
+	EXPECT_EQ(0, outrun_successor(saturate, NULL));
+}
+
+TEST(a_slow_waker_does_not_hide_a_later_successor)
+{
+	EXPECT_EQ(0, outrun_successor(saturate_after_the_waker, lose_cpu_after_the_wake));
 }
 
 TEST_F(one_lock, a_blocked_thread_seldom_wakes)
